@@ -1,0 +1,1 @@
+"""Benchmarks that measure anytimerec beside its peers. Run one as `python -m benchmarks.<topic>`."""
