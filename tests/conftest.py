@@ -3,6 +3,9 @@ import os
 import hypothesis
 import pytest
 
+from anytimerec.store import tenants
+from anytimerec.store.store import Store
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -14,3 +17,21 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture
+def store(tmp_path):
+    """An empty store, which commands reach with `--data-dir tmp_path`."""
+    store = Store(str(tmp_path / "anytimerec.db"), str(tmp_path / "models"))
+    yield store
+    store.database.close()
+
+
+@pytest.fixture
+def database(store):
+    return store.database
+
+
+@pytest.fixture
+def tenant(database):
+    return tenants.find(database, "default")

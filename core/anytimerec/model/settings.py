@@ -1,0 +1,44 @@
+"""A tenant's method and its settings."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from anytimerec.events.limits import InvalidInputError
+
+# Each method, with the settings in which it differs from the defaults below.
+METHODS: dict[str, dict[str, Any]] = {
+    "auto": {},
+    "bestsellers": {},
+    "trending": {},
+    "jaccard-arbitrary": {},
+    "jaccard-popular": {},
+    "jaccard-lsh": {},
+    "slim": {},
+    "lsme": {},
+    "mra-borda": {},
+    "mra-score": {},
+}
+
+_Weight = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    method: str = "auto"
+    neighbors: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 100  # Jaccard neighbors kept for each item
+    l2: _Weight = 100.0  # SLIM's β
+    l1: _Weight = 1.0  # SLIM's λ
+    exact: bool = False  # SLIM columns may use any item, not only the neighbors
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    @classmethod
+    def of(cls, method: str, overrides: Mapping[str, object]) -> "Settings":
+        """Start from the method's defaults. Values may be text, as on a command line."""
+        if method not in METHODS:
+            raise InvalidInputError(f"there is no method {method[:80]!r}: choose from {', '.join(METHODS)}")
+        try:
+            return msgspec.convert({**METHODS[method], **overrides, "method": method}, cls, strict=False)
+        except msgspec.ValidationError as error:
+            names = ", ".join(name for name in cls.__struct_fields__ if name != "method")
+            raise InvalidInputError(f"invalid setting: {error} (the settings are {names})") from None

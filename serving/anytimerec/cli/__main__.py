@@ -1,0 +1,3 @@
+from anytimerec.cli.main import main
+
+main()

@@ -1,0 +1,20 @@
+"""The `anytimerec` command."""
+
+import click
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        from anytimerec.events.limits import InvalidInputError
+        from anytimerec.store.errors import ConflictError, NotFoundError, UnavailableError
+
+        try:
+            return super().invoke(context)
+        except (InvalidInputError, ConflictError, NotFoundError, UnavailableError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="anytimerec")
+def main() -> None:
+    """A streaming top-N recommender that builds the best model a CPU budget can buy."""
