@@ -1,0 +1,1 @@
+"""What a build produces, how it is stored, and how it ranks items."""

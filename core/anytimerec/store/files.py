@@ -18,7 +18,7 @@ class Files(Protocol):
         """Store the parts, joined, and return once they are durable."""
 
     def read(self, name: str) -> memoryview:
-        """Give a read-only view that stays valid even if the file is deleted."""
+        """Give a private view that outlives the file. It is writable, or Numba would compile each kernel twice."""
 
     def list(self, tenant_id: str) -> list[str]: ...
 
@@ -58,7 +58,9 @@ class Folder:
             if self.root.is_dir() and not path.exists():
                 raise NotFoundError(f"the model file {name} is missing")
             with path.open("rb") as file:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b"")
+                return memoryview(
+                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if path.stat().st_size else bytearray()
+                )
 
     def list(self, tenant_id: str) -> list[str]:
         with _guarded():

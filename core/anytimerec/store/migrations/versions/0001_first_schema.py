@@ -102,6 +102,7 @@ def _create_ledger() -> None:
         "builds",
         _tenant(),
         *map(_counter, ["slices", "reserved_us", "started_ms", "ended_ms", "built_change", "overhead_us", "failures"]),
+        _counter("pending_items"),
         Column("builder", Text),
         Column("grant_id", Text),
         Column("pending", Text, nullable=False, server_default="{}"),
@@ -117,7 +118,7 @@ def _create_ledger() -> None:
         _counter("spent_us"),
         Column("closed_ms", BigInteger),
     )
-    op.create_index("grants_by_tenant", "grants", ["tenant", "closed_ms"])
+    op.create_index("open_grants", "grants", ["closed_ms"])
     op.create_table(
         "charges",
         _tenant(),

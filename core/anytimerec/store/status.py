@@ -1,0 +1,42 @@
+"""A tenant's status, as the GetStatus RPC, the metrics and the `status` command all report it."""
+
+from anytimerec.store import ledger, pacing
+from anytimerec.store.database import Database
+from anytimerec.store.ledger import US_PER_S, Build
+from anytimerec.store.tenants import Tenant
+from anytimerec.v1 import recommender_pb2 as pb
+
+
+def status(database: Database, tenant: Tenant, at_ms: int) -> pb.GetStatusResponse:
+    build, spending = ledger.build(database, tenant.id), ledger.spending(database, tenant, at_ms)
+    budget = pb.Budget(
+        cpu_seconds=tenant.plan.cpu_seconds,
+        per=tenant.plan.per,
+        spent_cpu_seconds=spending.cpu_us / US_PER_S,
+        granted_cpu_seconds=spending.granted_us / US_PER_S,
+        forfeited_cpu_seconds=spending.forfeited_us / US_PER_S,
+        remaining_cpu_seconds=max(0, pacing.budget_us(tenant) - spending.from_budget_us) / US_PER_S,
+    )
+    state = _state(tenant, build, pacing.credit_us(tenant, build, spending, at_ms))
+    return pb.GetStatusResponse(
+        tenant=tenant.name,
+        users=tenant.users,
+        items=tenant.items,
+        pairs=tenant.pairs,
+        model_version=tenant.model_version,
+        budget=budget,
+        method=tenant.plan.method,
+        build=pb.Build(state=state, pending_items=build.pending, error=build.error),
+    )
+
+
+def _state(tenant: Tenant, build: Build, credit_us: int) -> str:
+    if build.builder:
+        return "building"
+    if not build.has_work(tenant):
+        return "idle"
+    if build.error:
+        return "failed"
+    if pacing.budget_us(tenant) < pacing.smallest_slice_us(tenant, build):
+        return "budget too small"
+    return "building" if credit_us >= pacing.worthwhile_slice_us(tenant, build) else "waiting for budget"

@@ -1,0 +1,84 @@
+"""One slice of a build. The service's workers and `evaluate` both run it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from anytimerec.model.model import Model
+from anytimerec.model.settings import Settings
+from anytimerec.training.allowance import Allowance
+from anytimerec.training.methods import Ladder
+from anytimerec.training.purchases import Ints, Purchases
+from anytimerec.training.stage import Draft
+
+
+class Progress(NamedTuple):
+    model: Model
+    cpu_s: dict[str, float]  # by stage
+    pending: dict[str, int]  # by stage
+    work_s: float  # the part of the CPU that went on pending work, and not on taking in new data
+
+    @property
+    def complete(self) -> bool:
+        return not any(self.pending.values())
+
+
+def advance(
+    previous: Model, purchases: Purchases, ladder: Ladder, allowance: Allowance, changed_buyers: Ints | None = None
+) -> Progress:
+    """Improve on `previous` until the allowance is spent or nothing is pending. Start a build from `Model(settings)`.
+
+    `changed_buyers` are those whose lines differ from what `previous` last saw. None means that no data is new.
+    """
+    model = previous.copy()
+    model.item_count = purchases.item_count
+    draft = Draft(model, purchases, previous, np.zeros(0, np.int64) if changed_buyers is None else changed_buyers)
+    stages, meter = [stage(draft) for stage in ladder], Meter()
+
+    if changed_buyers is not None or previous.item_count != model.item_count:
+        for stage in stages:
+            with meter.charging(stage.name):
+                stage.absorb()
+
+    # Each round offers every stage its share of what is left, so that no stage starves another.
+    absorbed_s, worked, progressing = meter.total_s, False, True
+    while progressing:
+        progressing = False
+        for n, stage in enumerate(stages):
+            if allowance.left_s > 0 and stage.pending():
+                claims = sum(later.share for later in stages[n:] if later.pending())
+                with meter.charging(stage.name):
+                    progressing |= stage.work(allowance.share(stage.share / claims))
+        worked |= progressing
+        progressing &= allowance.left_s > 0.1 * (meter.total_s - absorbed_s)  # or the round's set-up would eat it all
+    pending = {stage.name: stage.pending() for stage in stages}
+    return Progress(model, dict(meter.cpu_s), pending, (meter.total_s - absorbed_s) * worked)
+
+
+def restart(previous: Model, settings: Settings, ladder: Ladder) -> Model:
+    """Begin a build with other settings. The old tables serve, and warm-start it, until their rows are rebuilt."""
+    tables = {stage.name: previous.tables[stage.name] for stage in ladder if stage.name in previous.tables}
+    return Model(settings, tables=tables)
+
+
+class Meter:
+    """Adds up the process's CPU by stage."""
+
+    def __init__(self) -> None:
+        self.cpu_s: defaultdict[str, float] = defaultdict(float)
+
+    @property
+    def total_s(self) -> float:
+        return sum(self.cpu_s.values())
+
+    @contextmanager
+    def charging(self, stage: str) -> Iterator[None]:
+        started_s = time.process_time()
+        try:
+            yield
+        finally:
+            self.cpu_s[stage] += time.process_time() - started_s

@@ -1,0 +1,24 @@
+"""The ladder of stages that each method climbs."""
+
+from anytimerec.training.rows import JaccardStage, SlimStage, TogetherStage
+from anytimerec.training.stage import Stage
+from anytimerec.training.trending import TrendingStage
+
+Ladder = list[type[Stage]]
+
+# What `Recommend` needs, which is all that an evaluation builds.
+LADDERS: dict[str, Ladder] = {
+    "auto": [TrendingStage, JaccardStage, SlimStage],
+    "bestsellers": [],
+    "trending": [TrendingStage],
+    "jaccard-popular": [JaccardStage],
+    "slim": [JaccardStage, SlimStage],
+}
+
+
+def service_ladder(method: str) -> Ladder:
+    """Add what the other queries need: trending bestsellers, similar items, and items bought together."""
+    ladder = LADDERS[method]
+    names = {stage.name for stage in ladder}
+    first: Ladder = [stage for stage in (TrendingStage,) if stage.name not in names]
+    return first + ladder + [stage for stage in (JaccardStage, TogetherStage) if stage.name not in names]
