@@ -2,6 +2,8 @@
 
 import click
 
+from anytimerec.cli.importing import import_command
+
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> object:
@@ -18,3 +20,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="anytimerec")
 def main() -> None:
     """A streaming top-N recommender that builds the best model a CPU budget can buy."""
+
+
+main.add_command(import_command)
