@@ -1,0 +1,1 @@
+"""The serving role: gRPC, its HTTP mirror, probes and metrics."""
