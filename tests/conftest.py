@@ -6,6 +6,8 @@ import pytest
 from anytimerec.store import tenants
 from anytimerec.store.store import Store
 
+pytest_plugins = ["tests.kafka_broker"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -123,3 +123,10 @@ def owned_purchases(bounds: Ints, lines: LineArray) -> tuple[Ints, LineArray]:
             start = stop
         kept_bounds[run + 1] = size
     return kept_bounds, kept[:size]
+
+
+def warm_up() -> None:
+    """Compile or load the kernels now, so that the first event does not wait for that while it holds a lock."""
+    nothing = Runs.unpack([b""])
+    fold(nothing, Runs.group(np.zeros(0, np.int64), nothing.lines, 1), 0)
+    owned_purchases(*nothing)

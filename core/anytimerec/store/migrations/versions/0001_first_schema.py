@@ -43,9 +43,9 @@ def upgrade() -> None:
         _key("topic", Text),
         _key("partition", Integer),
         _required("next_offset"),
-        Column("fingerprint", LargeBinary),
-        _counter("lag_records"),
-        _counter("lost_records"),
+        _required("last_offset"),
+        _required("fingerprint", LargeBinary),
+        *map(_counter, ["lag_records", "lost_records", "dead_letters"]),
     )
     # Revoked keys stay, and so do those of deleted tenants: once any key has existed, every call needs one.
     op.create_table(
@@ -97,12 +97,12 @@ def _create_shop_data() -> None:
 
 
 def _create_ledger() -> None:
-    op.create_table("builders", _key("id", Text), _required("heartbeat_ms"), Column("only_tenant", Text))
+    op.create_table("builders", _key("id", Text), _required("heartbeat_ms"), Column("only_grant", Text))
     op.create_table(
         "builds",
         _tenant(),
         *map(_counter, ["slices", "reserved_us", "started_ms", "ended_ms", "built_change", "overhead_us", "failures"]),
-        _counter("pending_items"),
+        *map(_counter, ["charged_us", "pending_items"]),
         Column("builder", Text),
         Column("grant_id", Text),
         Column("pending", Text, nullable=False, server_default="{}"),
@@ -136,5 +136,6 @@ def _create_ledger() -> None:
         _required("base_file", Text),
         Column("delta_file", Text),
         _required("cpu_us"),
+        _counter("damaged"),
         _required("summary", Text),
     )

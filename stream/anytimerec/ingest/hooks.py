@@ -1,0 +1,112 @@
+"""Everything that relies on the private parts of Faust and aiokafka. Their versions are pinned for this module.
+
+Faust spends about 140 µs on each record that it hands to an agent. So its consumer is made to hand over a whole read
+as one record, and to wait until the agent is done with it: whatever arrives meanwhile makes the next read larger.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+import faust
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from faust.transport.drivers import aiokafka as driver
+
+
+class Source(Protocol):
+    """What Faust's consumer thread runs."""
+
+    def connect(self) -> AIOKafkaConsumer: ...
+
+    async def read(self) -> list[Any]: ...
+
+    def rewind(self) -> None: ...
+
+
+def assignment_of(consumer: AIOKafkaConsumer) -> object:
+    """Give an object that each rebalance replaces. A rebalance forgets every seek, even on partitions that stay."""
+    subscription = consumer._subscription.subscription
+    return subscription and subscription.assignment
+
+
+def new_app(topics: list[str], source: Source, handle: Callable[[list[Any]], Awaitable[None]], folder: str) -> Any:
+    """Make a Faust app whose one agent passes each read of `source` to `handle`."""
+    handled = asyncio.Event()
+    handled.set()
+
+    class Thread(driver.AIOKafkaConsumerThread):
+        def _create_worker_consumer(self, transport: object) -> AIOKafkaConsumer:
+            return source.connect()  # Faust's own reads uncommitted records
+
+    class Consumer(driver.Consumer):
+        def _new_consumer_thread(self) -> Thread:
+            return Thread(self, loop=self.loop, beacon=self.beacon)
+
+        async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+            await handled.wait()
+            read = await self._thread.call_thread(source.read)
+            if not read or not active_partitions:  # or a rebalance has begun, which ends in `perform_seek`
+                return {}
+            handled.clear()
+            carrier = min(active_partitions)
+            return {carrier: [ConsumerRecord(*carrier, 0, 0, 0, None, read, None, 0, 0, ())]}
+
+        async def perform_seek(self) -> None:
+            """Faust calls this after each rebalance, and after it has dropped a read. Its own seeks would undo ours."""
+            source.rewind()
+            handled.set()
+
+        def highwater(self, tp: object) -> int:
+            return 0  # only for Faust's monitor; asking the consumer fails if a rebalance has just taken the partition
+
+        def verify_event_path(self, now: float, tp: object) -> None:
+            """This looks for missing acknowledgements, and we make none."""
+
+    class WithoutProducer(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+        enable_kafka_producer = False
+
+    class App(faust.App):
+        BootStrategy = WithoutProducer
+
+    app = App(
+        "anytimerec",
+        broker="kafka://",
+        datadir=folder,
+        web_enabled=False,  # it would listen on every interface
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        table_standby_replicas=0,
+        stream_wait_empty=False,
+        stream_recovery_delay=0,
+    )
+    app.transport.Consumer = Consumer  # type: ignore[misc]
+
+    # Faust acknowledges a record even when the agent raises, so it is not asked to.
+    @app.agent(app.topic(*topics, value_serializer="raw", acks=False))
+    async def ingest(stream: Any) -> None:
+        async for event in stream.events():
+            try:
+                await handle(event.message.value)
+            except Exception as error:
+                await app.crash(error)  # Faust would restart the agent, and go on after the read that failed
+            else:
+                handled.set()
+
+    return app
+
+
+def check(app: Any) -> None:
+    """Raise the error that has ended the app or its membership of the group. Neither raises by itself."""
+    if app.crashed:
+        raise app.crash_reason
+    consumer = app.consumer._thread._consumer
+    if consumer is not None and consumer._coordinator is not None:
+        if error := consumer._coordinator._pending_exception:
+            raise error
+        if consumer._coordinator._coordination_task.done():
+            consumer._coordinator._coordination_task.result()
+
+
+def is_standing_by(app: Any) -> bool:
+    """Whether the app is a member of the group that was given no partition."""
+    return bool(app.unassigned and not app.rebalancing)
