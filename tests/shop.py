@@ -4,9 +4,10 @@ import json
 import os
 from pathlib import Path
 
+from anytimerec.builder.slices import Job, run_slice
 from anytimerec.events.batch import Batch
 from anytimerec.events.event import from_json
-from anytimerec.store import items, tenants
+from anytimerec.store import items, ledger, tenants
 from anytimerec.store.clock import now_ms
 from anytimerec.store.recording import record
 
@@ -34,3 +35,13 @@ def popularity(database, tenant):
 
 def pairs(database, tenant):
     return tenants.get(database, tenant.id).pairs
+
+
+def build(store, tenant, cpu_s=30):
+    """Run one slice in this process, publish it, and return its outcome."""
+    database = store.database
+    running = ledger.reserve(database, ledger.build(database, tenant.id), "test", int(cpu_s * 1e6), None, now_ms())
+    outcome = run_slice(Job(store, tenant.id, running.reserved_us))
+    assert not outcome.error
+    ledger.settle(database, running, outcome, now_ms())
+    return outcome

@@ -39,7 +39,7 @@ _NO_ROWS = Rows(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.flo
 class Table(NamedTuple):
     """Immutable. Item `i`'s row is number `picks[i]` among the base's rows followed by the patch's.
 
-    The base stays where it is, in a memory-mapped file, while the patch collects replaced rows.
+    The base stays as it is in the base file, while the patch collects replaced rows for a small delta file.
     """
 
     picks: NDArray[np.int32] = np.zeros(0, np.int32)

@@ -1,11 +1,12 @@
 """Where model files live. A file is written once, under a new name, and is never seen half written."""
 
-import mmap
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+
+import numpy as np
 
 from anytimerec.events.limits import InvalidInputError
 from anytimerec.store.errors import NotFoundError, UnavailableError
@@ -18,7 +19,10 @@ class Files(Protocol):
         """Store the parts, joined, and return once they are durable."""
 
     def read(self, name: str) -> memoryview:
-        """Give a private view that outlives the file. It is writable, or Numba would compile each kernel twice."""
+        """Give a writable copy: Numba compiles each kernel again for read-only arrays.
+
+        A memory map would save the copy, but a file damaged after its checksum was read would then crash the process.
+        """
 
     def list(self, tenant_id: str) -> list[str]: ...
 
@@ -57,10 +61,7 @@ class Folder:
         with _guarded():
             if self.root.is_dir() and not path.exists():
                 raise NotFoundError(f"the model file {name} is missing")
-            with path.open("rb") as file:
-                return memoryview(
-                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if path.stat().st_size else bytearray()
-                )
+            return np.fromfile(path, np.uint8).data
 
     def list(self, tenant_id: str) -> list[str]:
         with _guarded():

@@ -29,6 +29,7 @@ class Build(NamedTuple):
     builder: str | None  # set while a slice runs
     grant_id: str | None  # what pays for that slice, if not the budget
     reserved_us: int
+    charged_us: int  # for the last slice
     started_ms: int
     ended_ms: int
     built_change: int  # the tenant's change number that the latest model has seen
@@ -51,6 +52,10 @@ class Grant(NamedTuple):
     spent_us: int
     closed_ms: int | None
 
+    @property
+    def left_us(self) -> int:
+        return self.granted_us - self.spent_us
+
 
 class Spending(NamedTuple):
     """Charges in one period."""
@@ -65,14 +70,18 @@ class Spending(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """How a slice ended. A failed slice has an error, and no `pending`."""
+    """How a slice ended. Without a version to publish, it has made no progress."""
 
     cpu_us: Mapping[str, int]  # by stage
     error: str = ""
     built_change: int = 0
-    pending: Mapping[str, int] | None = None
+    pending: dict[str, int] = {}  # noqa: RUF012
     overhead_us: int = 0
-    version: Version | None = None  # to publish
+    version: Version | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self.version is not None and not any(self.pending.values())
 
 
 def build(database: Database, tenant_id: str) -> Build:
@@ -128,62 +137,63 @@ def close_grant(database: Database, grant_id: str, at_ms: int) -> None:
 
 def reserve(database: Database, seen: Build, builder: str, cpu_us: int, grant_id: str | None, at_ms: int) -> Build:
     """Start a slice, unless another has started since `seen` was read: its balance would then be out of date."""
-    if not database.run(
-        "UPDATE builds SET slices = slices + 1, builder = ?, grant_id = ?, reserved_us = ?, started_ms = ?"
-        " WHERE tenant = ? AND slices = ? AND builder IS NULL",
-        *(builder, grant_id, cpu_us, at_ms, seen.tenant, seen.slices),
-    ):
-        raise ConflictError("another builder has started a slice")
-    return seen._replace(
+    running = seen._replace(
         slices=seen.slices + 1, builder=builder, grant_id=grant_id, reserved_us=cpu_us, started_ms=at_ms
     )
+    _swap(database, seen, running)
+    return running
 
 
-def settle(database: Database, running: Build, outcome: Outcome, at_ms: int) -> None:
+def settle(database: Database, running: Build, outcome: Outcome, at_ms: int) -> Tenant:
     """Charge a slice and publish its model, in one transaction. The charge falls in the period in which it started."""
     with database.transaction():
-        # 1. Fence: the reservation must still stand.
+        # 1. Release the reservation, if it still stands, and record the progress.
         tenants.lock(database, running.tenant)
-        totals_us = json.dumps(Counter(running.totals_us) + Counter(outcome.cpu_us))
-        if not database.run(
-            "UPDATE builds SET builder = NULL, grant_id = NULL, reserved_us = 0, ended_ms = ?, totals_us = ?, error = ?,"
-            " failures = ? WHERE tenant = ? AND slices = ? AND builder IS NOT NULL",
-            *(
-                at_ms,
-                totals_us,
-                outcome.error,
-                running.failures + 1 if outcome.error else 0,
-                running.tenant,
-                running.slices,
-            ),
-        ):
-            raise ConflictError("the slice's reservation was settled by another builder")
+        settled = _after(running, outcome, at_ms)
+        _swap(database, running, settled)
 
         # 2. Charge.
         minute_ms, granted = period("minute", running.started_ms)[0], running.grant_id is not None
-        _charge(
-            database, running.tenant, [(minute_ms, stage, us, us * granted) for stage, us in outcome.cpu_us.items()]
-        )
-        if granted:
-            sql = "UPDATE grants SET spent_us = spent_us + ? WHERE id = ?"
-            database.run(sql, sum(outcome.cpu_us.values()), running.grant_id)
+        _charge(database, running.tenant, [(minute_ms, name, us, us * granted) for name, us in outcome.cpu_us.items()])
+        if running.grant_id:
+            _draw_on_grant(database, running.grant_id, settled, finished=outcome.complete or bool(outcome.error))
         if running.ended_ms // HOUR_MS < at_ms // HOUR_MS:
             _roll_up(database, running.tenant, period("hour", at_ms)[0] - HOUR_MS)
 
-        # 3. Record the progress, and publish.
-        if outcome.pending is not None:
-            database.run(
-                "UPDATE builds SET built_change = ?, pending = ?, pending_items = ?, overhead_us = ? WHERE tenant = ?",
-                *(
-                    outcome.built_change,
-                    json.dumps(outcome.pending),
-                    sum(outcome.pending.values()),
-                    outcome.overhead_us,
-                ),
-                running.tenant,
-            )
+        # 3. Publish.
         if outcome.version:
             versions.publish(database, running.tenant, outcome.version._replace(created_ms=at_ms))
+        return tenants.get(database, running.tenant)
+
+
+def _after(running: Build, outcome: Outcome, at_ms: int) -> Build:
+    settled = running._replace(
+        builder=None,
+        grant_id=None,
+        reserved_us=0,
+        charged_us=sum(outcome.cpu_us.values()),
+        ended_ms=at_ms,
+        overhead_us=outcome.overhead_us or running.overhead_us,
+        failures=running.failures + 1 if outcome.error else 0,
+        error=outcome.error,
+        totals_us=Counter(running.totals_us) + Counter(outcome.cpu_us),
+    )
+    return settled._replace(built_change=outcome.built_change, pending=outcome.pending) if outcome.version else settled
+
+
+def _swap(database: Database, old: Build, new: Build) -> None:
+    """Write `new` only if nobody has reserved or settled since `old`. This is the fence between builders."""
+    assignments = ", ".join(f"{column} = ?" for column in (*Build._fields[1:], "pending_items"))
+    values = *new[1:-2], json.dumps(new.pending), json.dumps(new.totals_us), sum(new.pending.values())
+    sql = f"UPDATE builds SET {assignments} WHERE tenant = ? AND slices = ? AND coalesce(builder, '') = ?"
+    if not database.run(sql, *values, old.tenant, old.slices, old.builder or ""):
+        raise ConflictError("another builder has taken over the tenant's build")
+
+
+def _draw_on_grant(database: Database, grant_id: str, settled: Build, finished: bool) -> None:
+    database.run("UPDATE grants SET spent_us = spent_us + ? WHERE id = ?", settled.charged_us, grant_id)
+    if finished or grants(database, grant_id)[0].left_us < 2 * settled.overhead_us:
+        close_grant(database, grant_id, settled.ended_ms)
 
 
 def forfeit(running: Build, cause: str) -> Outcome:
@@ -207,4 +217,4 @@ def _roll_up(database: Database, tenant_id: str, before_ms: int) -> None:
         " RETURNING at_ms, stage, cpu_us, granted_us",
         *(tenant_id, before_ms, HOUR_MS, HOUR_MS),
     )
-    _charge(database, tenant_id, [(period("hour", row[0])[0], *row[1:]) for row in minutes])
+    _charge(database, tenant_id, [(period("hour", at)[0], name, us, granted) for at, name, us, granted in minutes])

@@ -22,6 +22,7 @@ class Version(NamedTuple):
     base_file: str
     delta_file: str | None
     cpu_us: int  # of the slice that made it
+    damaged: int  # 1 once somebody has failed to read its files
     summary: dict[str, Any]  # method, settings, data position, total CPU and validated quality
 
 
@@ -53,8 +54,17 @@ def publish(database: Database, tenant_id: str, draft: Version) -> int:
     sql = "UPDATE tenants SET latest_version = latest_version + 1 WHERE id = ? RETURNING latest_version"
     [(version,)] = database.rows(sql, tenant_id)
     row = version, *draft[1:-1], json.dumps(draft.summary)
-    database.run(f"INSERT INTO versions (tenant, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", tenant_id, *row)
+    database.run(f"INSERT INTO versions (tenant, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", tenant_id, *row)
     return int(version)
+
+
+def report_damage(database: Database, tenant_id: str, version: int) -> None:
+    """Say that a version's files are corrupt or missing. If it is the latest, the builder writes a sound one."""
+    with database.transaction():
+        latest = tenants.lock(database, tenant_id).latest_version
+        sql = "UPDATE versions SET damaged = 1 WHERE tenant = ? AND version = ? AND damaged = 0"
+        if database.run(sql, tenant_id, version) and version == latest:
+            database.run("UPDATE tenants SET change = change + 1 WHERE id = ?", tenant_id)
 
 
 def pin(database: Database, tenant_id: str, version: int | None) -> None:

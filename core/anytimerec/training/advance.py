@@ -1,6 +1,5 @@
 """One slice of a build. The service's workers and `evaluate` both run it."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anytimerec.jit import clock
 from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
 from anytimerec.training.allowance import Allowance
@@ -27,8 +27,32 @@ class Progress(NamedTuple):
         return not any(self.pending.values())
 
 
+class Meter:
+    """Adds up the process's CPU by stage."""
+
+    def __init__(self) -> None:
+        self.cpu_s: defaultdict[str, float] = defaultdict(float)
+
+    @property
+    def total_s(self) -> float:
+        return sum(self.cpu_s.values())
+
+    @contextmanager
+    def charging(self, stage: str) -> Iterator[None]:
+        started_s = clock.process_s()
+        try:
+            yield
+        finally:
+            self.cpu_s[stage] += clock.process_s() - started_s
+
+
 def advance(
-    previous: Model, purchases: Purchases, ladder: Ladder, allowance: Allowance, changed_buyers: Ints | None = None
+    previous: Model,
+    purchases: Purchases,
+    ladder: Ladder,
+    allowance: Allowance,
+    changed_buyers: Ints | None = None,
+    meter: Meter | None = None,
 ) -> Progress:
     """Improve on `previous` until the allowance is spent or nothing is pending. Start a build from `Model(settings)`.
 
@@ -37,7 +61,7 @@ def advance(
     model = previous.copy()
     model.item_count = purchases.item_count
     draft = Draft(model, purchases, previous, np.zeros(0, np.int64) if changed_buyers is None else changed_buyers)
-    stages, meter = [stage(draft) for stage in ladder], Meter()
+    stages, meter = [stage(draft) for stage in ladder], meter or Meter()
 
     if changed_buyers is not None or previous.item_count != model.item_count:
         for stage in stages:
@@ -63,22 +87,3 @@ def restart(previous: Model, settings: Settings, ladder: Ladder) -> Model:
     """Begin a build with other settings. The old tables serve, and warm-start it, until their rows are rebuilt."""
     tables = {stage.name: previous.tables[stage.name] for stage in ladder if stage.name in previous.tables}
     return Model(settings, tables=tables)
-
-
-class Meter:
-    """Adds up the process's CPU by stage."""
-
-    def __init__(self) -> None:
-        self.cpu_s: defaultdict[str, float] = defaultdict(float)
-
-    @property
-    def total_s(self) -> float:
-        return sum(self.cpu_s.values())
-
-    @contextmanager
-    def charging(self, stage: str) -> Iterator[None]:
-        started_s = time.process_time()
-        try:
-            yield
-        finally:
-            self.cpu_s[stage] += time.process_time() - started_s

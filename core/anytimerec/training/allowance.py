@@ -1,7 +1,6 @@
 """CPU that may still be spent, and work that stops before it runs out."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from anytimerec.jit import clock
 
 _Result = TypeVar("_Result")
 
@@ -24,11 +25,11 @@ class Allowance:
 
     @classmethod
     def of(cls, cpu_s: float, threads: int = 1) -> "Allowance":
-        return cls(time.process_time() + cpu_s, threads)
+        return cls(clock.process_s() + cpu_s, threads)
 
     @property
     def left_s(self) -> float:
-        return self.deadline_s - time.process_time()
+        return self.deadline_s - clock.process_s()
 
     def share(self, fraction: float) -> "Allowance":
         """A part of what is left now."""
@@ -54,9 +55,9 @@ class Allowance:
                     fitting = int(np.searchsorted(totals, totals[done] + affordable, "right")) - 1
                     chunk = slice(done, max(fitting, done + 1))
                     done = chunk.stop
-                started_s = time.thread_time()
+                started_s = clock.thread_s()
                 results[chunk.start] = compute(chunk)
-                last_cost, last_s = totals[chunk.stop] - totals[chunk.start], time.thread_time() - started_s
+                last_cost, last_s = totals[chunk.stop] - totals[chunk.start], clock.thread_s() - started_s
 
         with ThreadPoolExecutor() as pool:
             helpers = [pool.submit(work) for _ in range(self.threads - 1)]

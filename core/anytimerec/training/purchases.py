@@ -57,6 +57,15 @@ class Purchases:
         )
         return cls(bounds, *profile_of(lines), orders, item_count)
 
+    @classmethod
+    def joined(cls, parts: list["Purchases"], firsts: Ints, item_count: int) -> "Purchases":
+        """Put the parts end to end. Buyer `b` of the result merges the parts' buyers from `firsts[b]` to the next."""
+        bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
+        items = np.concatenate([np.zeros(0, np.int32), *(part.items for part in parts)])
+        times_s = np.concatenate([np.zeros(0, np.uint32), *(part.times_s for part in parts)])
+        orders = np.concatenate([np.zeros(0, np.uint32), *(part.orders for part in parts)])
+        return cls(bounds[np.r_[firsts, -1]], items, times_s, orders, item_count)
+
     @property
     def buyer_count(self) -> int:
         return len(self.bounds) - 1

@@ -2,7 +2,9 @@
 
 import click
 
+from anytimerec.cli.build import build
 from anytimerec.cli.importing import import_command
+from anytimerec.cli.versions import model
 
 
 class _Commands(click.Group):
@@ -23,3 +25,5 @@ def main() -> None:
 
 
 main.add_command(import_command)
+main.add_command(build)
+main.add_command(model)
