@@ -48,7 +48,7 @@ class PairWork:
         """Take whole steps until about `visits` purchases have been looked at."""
         lists = (self._by_user, self._by_item, self._popularity, self._cursors)
         rows = (self._keys, self._sizes, self._floors)
-        self.step = _take_steps(*self.order, self.step, visits, *lists, *self._scratch, *rows)
+        self.step = _take_steps(self.order, self.step, visits, *lists, *self._scratch, *rows)
 
     def table(self) -> "sparse.csr_array[np.float32]":
         """Row i holds item i's neighbors, best first."""
@@ -77,8 +77,8 @@ def anytime_jaccard(
 
 @kernel
 def _places(by_user: Lists, by_item: Lists, line_up: Any) -> Any:
-    """Each user's items as ascending places in the line-up."""
-    places = np.empty_like(by_user.indices)
+    """Each user's items as ascending places in the line-up. Items newer than the line-up stand beyond its end."""
+    places = np.full_like(by_user.indices, len(line_up))
     ends = by_user.indptr.copy()
     for place, item in enumerate(line_up):
         for user in by_item.indices[by_item.indptr[item] : by_item.indptr[item + 1]]:
@@ -101,8 +101,7 @@ def _partners(step: int, count: int, depth: int) -> tuple[int, int, int]:
 
 @kernel
 def _take_steps(
-    line_up: Any,
-    depth: int,
+    order: PairOrder,
     step: int,
     visits: int,
     by_user: Lists,
@@ -116,6 +115,7 @@ def _take_steps(
     floors: Any,
 ) -> int:
     """J(i, j) = common buyers / (popularity of i + popularity of j − common buyers), offered to rows i and j."""
+    line_up, depth = order
     count = len(line_up)
     while visits > 0 and step < count * (depth + 1):
         place, first, stop = _partners(step, count, depth)

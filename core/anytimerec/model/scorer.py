@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from anytimerec.jit import kernel
+from anytimerec.model.ensemble import Ensemble
 from anytimerec.model.model import JACCARD, SLIM, TOGETHER, TRENDING, Model
 from anytimerec.model.ranking import Floats, Items, Ranking, Shelf, rank
 from anytimerec.model.table import Matrix, Rows
@@ -30,20 +31,23 @@ class Scorer:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.anchors: list[int] = []  # numbers of the buyers whose live profiles `meet_anchors` needs
+        self._ensemble = Ensemble.of(model)
+        self.anchors = self._ensemble.anchors if self._ensemble else []  # buyers whose profiles `meet_anchors` needs
         self._weights = Rows.of(_weights(model))
         self._trending = model.arrays.get(TRENDING, _NO_SCORES)
         self._prior = self._trending if model.settings.method == "trending" else _NO_SCORES
 
     def meet_anchors(self, profiles: Sequence[Profile]) -> None:
         """Take the profiles of `anchors`, which no model file holds. An erased anchor's profile is empty."""
+        if self._ensemble:
+            self._ensemble.meet([profile.items for profile in profiles])
 
     def recommend(
         self, profile: Profile, shelf: Shelf, limit: int, basket: Items = _NO_ITEMS, include_purchased: bool = False
     ) -> Ranking:
         """Rank what to buy next. The basket counts as bought just now, and is never itself recommended."""
         known = np.union1d(profile.items, basket)
-        scores = _add_rows(*self._weights, known)
+        scores = self._ensemble.scores(known) if self._ensemble else _add_rows(*self._weights, known)
         return rank(scores, self._prior, basket if include_purchased else known, shelf, limit)
 
     def similar(self, items: Items, shelf: Shelf, limit: int) -> Ranking:

@@ -1,7 +1,7 @@
 """A tenant's method and its settings."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -17,8 +17,8 @@ METHODS: dict[str, dict[str, Any]] = {
     "jaccard-lsh": {},
     "slim": {},
     "lsme": {},
-    "mra-borda": {},
-    "mra-score": {},
+    "mra-borda": {"selection": "kernel", "l2": 50, "l1": 0.5},  # the kernels shrink the data, so less penalty is needed
+    "mra-score": {"selection": "kernel", "l2": 50, "l1": 0.5},
 }
 
 _Weight = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -30,6 +30,10 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     l2: _Weight = 100.0  # SLIM's β
     l1: _Weight = 1.0  # SLIM's λ
     exact: bool = False  # SLIM columns may use any item, not only the neighbors
+    local_models: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20  # the size of an ensemble
+    selection: Literal["kernel", "popularity"] = "popularity"  # of each local model's training data
+    alpha: Annotated[float, msgspec.Meta(gt=0, le=100)] = 40.0  # the popularity window, in percent on each side
+    gamma: _Weight | None = None  # of the kernels; None chooses it from the data
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
     @classmethod

@@ -1,5 +1,7 @@
 """The ladder of stages that each method climbs."""
 
+from anytimerec.training.local import LocalStage
+from anytimerec.training.pairs import PairStage
 from anytimerec.training.rows import JaccardStage, SlimStage, TogetherStage
 from anytimerec.training.stage import Stage
 from anytimerec.training.trending import TrendingStage
@@ -11,8 +13,13 @@ LADDERS: dict[str, Ladder] = {
     "auto": [TrendingStage, JaccardStage, SlimStage],
     "bestsellers": [],
     "trending": [TrendingStage],
-    "jaccard-popular": [JaccardStage],
+    "jaccard-arbitrary": [PairStage],
+    "jaccard-popular": [PairStage],
+    "jaccard-lsh": [PairStage],
     "slim": [JaccardStage, SlimStage],
+    "lsme": [JaccardStage, LocalStage],
+    "mra-borda": [JaccardStage, LocalStage],
+    "mra-score": [JaccardStage, LocalStage],
 }
 
 
