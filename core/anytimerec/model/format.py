@@ -1,9 +1,10 @@
-"""The model file: named arrays behind a JSON header, checksummed, and usable straight from a memory map.
+"""The model file: named arrays behind a JSON header, checksummed, and usable in place or from a memory map.
 
-    magic (8 bytes) | format (4) | header length (4) | XXH3 of all that follows (8) | header | arrays
+    magic (8 bytes) | format (4) | header length (4) | checksum (8) | header | arrays
 
-Everything is little-endian, and each array starts at a multiple of 64 bytes. A version is one base file, or a base
-and a delta: a file of the same form that leaves out the arrays which it shares with the base.
+The checksum is XXH3 of all that follows it, seeded with the two numbers before it. Everything is little-endian, and
+each array starts at a multiple of 64 bytes. A version is one base file, or a base and a delta: a file of the same form
+that leaves out the arrays which it shares with the base.
 """
 
 import struct
@@ -53,7 +54,7 @@ class ModelFile(NamedTuple):
         if len(buffer) < _PREFIX.size or buffer[: len(_MAGIC)] != _MAGIC:
             raise CorruptModelError("the file is not a model, or is cut short")
         _, file_format, header_bytes, checksum = _PREFIX.unpack_from(buffer)
-        if xxh3_64(buffer[_PREFIX.size :], seed=file_format).intdigest() != checksum:
+        if xxh3_64(buffer[_PREFIX.size :], seed=header_bytes << 32 | file_format).intdigest() != checksum:
             raise CorruptModelError("the model file does not match its checksum")
         if file_format > FORMAT:
             raise NewerModelError(
@@ -95,7 +96,7 @@ def encode(model: Model, base: ModelFile | None = None) -> list[memoryview]:
         _Header(model.settings, model.item_count, model.notes, [*model.tables], [*model.arrays], stored)
     )
     header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
-    checksum = xxh3_64(header, seed=FORMAT)
+    checksum = xxh3_64(header, seed=len(header) << 32 | FORMAT)
     for part in body:
         checksum.update(part)
     return [memoryview(_PREFIX.pack(_MAGIC, FORMAT, len(header), checksum.intdigest()) + header), *body]

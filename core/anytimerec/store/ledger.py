@@ -20,6 +20,8 @@ from anytimerec.store.versions import Version
 US_PER_S = 1_000_000
 FORFEITED = "forfeited"  # charged in place of a stage
 
+_RECENT_HALF_LIFE_MS = 60_000
+
 
 class Build(NamedTuple):
     """Where a tenant's building stands."""
@@ -29,7 +31,7 @@ class Build(NamedTuple):
     builder: str | None  # set while a slice runs
     grant_id: str | None  # what pays for that slice, if not the budget
     reserved_us: int
-    charged_us: int  # for the last slice
+    recent_us: int  # the charges so far, each fading with its age, as of `ended_ms`
     started_ms: int
     ended_ms: int
     built_change: int  # the tenant's change number that the latest model has seen
@@ -41,6 +43,9 @@ class Build(NamedTuple):
 
     def has_work(self, tenant: Tenant) -> bool:
         return tenant.change > self.built_change or any(self.pending.values())
+
+    def recent_us_at(self, at_ms: int) -> float:
+        return float(self.recent_us * 0.5 ** (max(at_ms - self.ended_ms, 0) / _RECENT_HALF_LIFE_MS))
 
 
 class Grant(NamedTuple):
@@ -78,6 +83,10 @@ class Outcome(NamedTuple):
     pending: dict[str, int] = {}  # noqa: RUF012
     overhead_us: int = 0
     version: Version | None = None
+
+    @property
+    def total_us(self) -> int:
+        return sum(self.cpu_us.values())
 
     @property
     def complete(self) -> bool:
@@ -156,7 +165,7 @@ def settle(database: Database, running: Build, outcome: Outcome, at_ms: int) -> 
         minute_ms, granted = period("minute", running.started_ms)[0], running.grant_id is not None
         _charge(database, running.tenant, [(minute_ms, name, us, us * granted) for name, us in outcome.cpu_us.items()])
         if running.grant_id:
-            _draw_on_grant(database, running.grant_id, settled, finished=outcome.complete or bool(outcome.error))
+            _draw_on_grant(database, running.grant_id, settled, outcome)
         if running.ended_ms // HOUR_MS < at_ms // HOUR_MS:
             _roll_up(database, running.tenant, period("hour", at_ms)[0] - HOUR_MS)
 
@@ -171,7 +180,7 @@ def _after(running: Build, outcome: Outcome, at_ms: int) -> Build:
         builder=None,
         grant_id=None,
         reserved_us=0,
-        charged_us=sum(outcome.cpu_us.values()),
+        recent_us=round(running.recent_us_at(at_ms)) + outcome.total_us,
         ended_ms=at_ms,
         overhead_us=outcome.overhead_us or running.overhead_us,
         failures=running.failures + 1 if outcome.error else 0,
@@ -190,9 +199,9 @@ def _swap(database: Database, old: Build, new: Build) -> None:
         raise ConflictError("another builder has taken over the tenant's build")
 
 
-def _draw_on_grant(database: Database, grant_id: str, settled: Build, finished: bool) -> None:
-    database.run("UPDATE grants SET spent_us = spent_us + ? WHERE id = ?", settled.charged_us, grant_id)
-    if finished or grants(database, grant_id)[0].left_us < 2 * settled.overhead_us:
+def _draw_on_grant(database: Database, grant_id: str, settled: Build, outcome: Outcome) -> None:
+    database.run("UPDATE grants SET spent_us = spent_us + ? WHERE id = ?", outcome.total_us, grant_id)
+    if outcome.complete or outcome.error or grants(database, grant_id)[0].left_us < 2 * settled.overhead_us:
         close_grant(database, grant_id, settled.ended_ms)
 
 

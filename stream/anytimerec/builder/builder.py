@@ -132,7 +132,7 @@ class Builder:
         except NotFoundError:
             versions.delete_files(self._store, build.tenant)
             return
-        facts = {"tenant": tenant.name, "cpu_seconds": sum(outcome.cpu_us.values()) / US_PER_S}
+        facts = {"tenant": tenant.name, "cpu_seconds": outcome.total_us / US_PER_S}
         if outcome.error:
             log.error("slice failed", **facts, error=outcome.error)
         elif outcome.version:
@@ -142,7 +142,7 @@ class Builder:
 
 
 def _capped(outcome: Outcome, most_us: int) -> Outcome:
-    used_us = sum(outcome.cpu_us.values())
+    used_us = outcome.total_us
     if used_us <= most_us:
         return outcome
     log.warning("slice overran its tenant's balance", unbilled_cpu_seconds=(used_us - most_us) / US_PER_S)

@@ -10,6 +10,7 @@ from anytimerec.store.tenants import Tenant
 
 _SLICE_US = 4 * US_PER_S
 _CONTENDED_SLICE_US = US_PER_S  # nobody interrupts a slice, so it is shorter while others wait
+_REFRESH_SLICE_US = US_PER_S // 2  # news for a complete model: publish the most affected rows soon, and the rest after
 _REST_MS, _LONGEST_REST_MS = 1_000, 30_000  # between refreshes of a complete model, so that each takes in more events
 _LONGEST_BACKOFF_MS = 300_000
 
@@ -33,7 +34,7 @@ class Turn(NamedTuple):
 def schedule(candidates: Iterable[Candidate], at_ms: int) -> list[Turn]:
     """List the slices that may start now, the most deserving first."""
     ready = [candidate for candidate in candidates if candidate.grant or _is_due(candidate, at_ms)]
-    ready.sort(key=lambda candidate: _claim(candidate, at_ms), reverse=True)
+    ready.sort(key=lambda candidate: (_served(candidate, at_ms), candidate.build.ended_ms))
     return [_turn(candidate, _CONTENDED_SLICE_US if len(ready) > 1 else _SLICE_US, at_ms) for candidate in ready]
 
 
@@ -48,18 +49,20 @@ def _is_due(candidate: Candidate, at_ms: int) -> bool:
     return rested and pacing.credit_us(tenant, build, spending, at_ms) >= pacing.worthwhile_slice_us(tenant, build)
 
 
-def _claim(candidate: Candidate, at_ms: int) -> float:
-    """The CPU that the tenant has earned since its last slice began, over what that slice cost.
+def _served(candidate: Candidate, at_ms: int) -> float:
+    """How long the tenant's budget takes to earn what it has been charged lately. A grant counts as one whole core.
 
-    Serving the largest claim first shares busy workers in proportion to budget, and no claim stays small for ever.
+    Taking the least served first shares busy workers in proportion to budget. Charges fade, so nobody waits for ever.
     """
     start_ms, end_ms = period(candidate.tenant.plan.per, at_ms)
     us_per_ms = 1000 if candidate.grant else pacing.budget_us(candidate.tenant) / (end_ms - start_ms)
-    return (at_ms - candidate.build.started_ms) * us_per_ms / max(candidate.build.charged_us, 1000)
+    return candidate.build.recent_us_at(at_ms) / us_per_ms
 
 
 def _turn(candidate: Candidate, length_us: int, at_ms: int) -> Turn:
     tenant, build, spending, grant = candidate
+    if tenant.latest_version and not any(build.pending.values()):
+        length_us = _REFRESH_SLICE_US
     length_us = max(length_us, pacing.worthwhile_slice_us(tenant, build))
     if grant:
         usable_us = balance_us = grant.left_us

@@ -58,6 +58,7 @@ def upgrade() -> None:
         Column("revoked_ms", BigInteger),
     )
     op.create_table("traffic", _tenant(), _key("at_ms"), _key("name", Text), _required("count"), **_CLUSTERED)
+    op.create_table("former_prices", _tenant(), _key("until_ms"), _required("price", Double))
 
 
 _CLUSTERED: dict[str, Any] = {"sqlite_with_rowid": False}
@@ -102,7 +103,7 @@ def _create_ledger() -> None:
         "builds",
         _tenant(),
         *map(_counter, ["slices", "reserved_us", "started_ms", "ended_ms", "built_change", "overhead_us", "failures"]),
-        *map(_counter, ["charged_us", "pending_items"]),
+        *map(_counter, ["recent_us", "pending_items"]),
         Column("builder", Text),
         Column("grant_id", Text),
         Column("pending", Text, nullable=False, server_default="{}"),
