@@ -8,14 +8,15 @@ import msgspec
 
 from anytimerec.events.limits import InvalidInputError
 from anytimerec.model.settings import Settings
-from anytimerec.store.clock import Per
+from anytimerec.store.clock import Per, now_ms, period
 from anytimerec.store.database import Database, Row
 from anytimerec.store.errors import ConflictError, NotFoundError
 
 DEFAULT = "default"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+_MAX_AMOUNT = 1_000_000_000
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=_MAX_AMOUNT)]
 
 
 class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,19 +25,33 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cpu_seconds: _Amount = 300.0
     per: Per = "hour"
     price_per_cpu_hour: _Amount | None = None
+    fee: _Amount | None = None  # the budget in money, from which cpu_seconds then follows
     method: str = "auto"
     settings: dict[str, Any] = {}
     requests_per_second: _Amount | None = None
     max_rows: Annotated[int, msgspec.Meta(ge=0)] | None = None  # order lines plus items
 
     def updated(self, **fields: object) -> "Plan":
-        """Return this plan with other values for some fields, checked."""
+        """Return this plan with other values for some fields, checked. A budget in CPU-seconds replaces a fee."""
+        if "cpu_seconds" in fields and fields.setdefault("fee", None) is not None:
+            raise InvalidInputError("give the budget in CPU-seconds or as a fee, not both")
         try:
             plan = msgspec.convert(msgspec.structs.asdict(self) | fields, Plan)
         except msgspec.ValidationError as error:
             raise InvalidInputError(f"invalid plan: {error}") from None
-        Settings.of(plan.method, plan.settings)
-        return plan
+        checked = Settings.of(plan.method, plan.settings)
+        settings = {name: getattr(checked, name) for name in sorted(plan.settings.keys() - {"method"})}
+        return msgspec.structs.replace(plan, settings=settings, cpu_seconds=plan._cpu_seconds_bought())
+
+    def _cpu_seconds_bought(self) -> float:
+        if self.fee is None:
+            return self.cpu_seconds
+        if not self.price_per_cpu_hour:
+            raise InvalidInputError("a fee needs a price per CPU-hour above zero")
+        cpu_seconds = round(3600 * self.fee / self.price_per_cpu_hour, 6)
+        if cpu_seconds > _MAX_AMOUNT:
+            raise InvalidInputError(f"the fee buys more than the limit of {_MAX_AMOUNT:,} CPU-seconds")
+        return cpu_seconds
 
 
 class Tenant(NamedTuple):
@@ -145,6 +160,9 @@ def configure(database: Database, tenant_id: str, **fields: object) -> Tenant:
             "UPDATE tenants SET plan = ?, change = change + ? WHERE id = ?",
             *(msgspec.json.encode(new).decode(), int(rebuild), tenant_id),
         )
+        if old.price_per_cpu_hour not in (None, new.price_per_cpu_hour):  # hours that have ended keep their price
+            sql = "INSERT INTO former_prices (tenant, until_ms, price) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            database.run(sql, tenant_id, period("hour", now_ms())[0], old.price_per_cpu_hour)
         return get(database, tenant_id)
 
 

@@ -3,10 +3,13 @@
 from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, types
 
 revision = "0001"
 down_revision = None
+
+# Ids compare byte by byte on both engines, whatever the locale of the server.
+Text = types.Text().with_variant(types.Text(collation="C"), "postgresql")
 
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
