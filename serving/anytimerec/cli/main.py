@@ -4,6 +4,7 @@ import click
 
 from anytimerec.cli.build import build
 from anytimerec.cli.dead_letters import dead_letters
+from anytimerec.cli.evaluate import evaluate
 from anytimerec.cli.importing import import_command
 from anytimerec.cli.tenants import tenant
 from anytimerec.cli.usage import usage
@@ -29,6 +30,7 @@ def main() -> None:
 
 main.add_command(import_command)
 main.add_command(build)
+main.add_command(evaluate)
 main.add_command(dead_letters)
 main.add_command(model)
 main.add_command(tenant)
