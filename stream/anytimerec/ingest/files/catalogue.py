@@ -16,6 +16,7 @@ from anytimerec.store.items import ItemUpdate
 _YES = {"true", "t", "yes", "y", "available", "instock", "active", "published", "backorder", "onbackorder", "preorder"}
 _NO = {"false", "f", "no", "n", "unavailable", "outofstock", "soldout", "inactive", "draft", "archived", "discontinued"}
 _NUMBER = re.compile(r"-?\d[\d.,]*")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _BETWEEN_CATEGORIES = re.compile(r"(?<!\\)[,;|>]")  # WooCommerce writes a comma inside a name as \,
 
 
@@ -30,6 +31,7 @@ def read_catalogue(table: Table, layout: Layout, options: Options, report: Repor
             rows.skip(~items.each(bool) & ~rows.cells("price").each(bool), "a further image of a product")
             rows.share(rows.cells("group"), "title", "categories", "available")
         rows.reject(~items.each(bool), "the row has no item")
+        rows.skip(items.each(_TOTAL.fullmatch) & ~rows.cells("title").each(bool), "a row of totals")
         titles, categories = rows.read("title", lambda text: text or None), rows.read("categories", _categories)
         amounts, available = rows.read("price", prices.read), rows.read("available", _available)
         fields = (items, titles, categories, amounts, available, groups)

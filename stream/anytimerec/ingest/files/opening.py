@@ -56,7 +56,7 @@ def open_table(path: Path, options: Options, report: Report) -> Iterator[Table]:
             report.format = table.format
             yield table
     except UnicodeError as error:
-        raise InvalidInputError(f"{path} is not in the expected encoding: name it with --encoding ({error})") from None
+        raise InvalidInputError(f"{path} is not text in the expected encoding: see --encoding ({error})") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
         raise InvalidInputError(f"cannot read {path}: {error}") from None
 
@@ -76,13 +76,11 @@ def _table(file: BinaryIO, options: Options, report: Report) -> Table:
         return Workbook(file, options)
 
     encoding = options.encoding or chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InvalidInputError("the file is not CSV, TSV, JSON Lines, Parquet or Excel; if it is text, use --encoding")
-    text = io.TextIOWrapper(file, "utf-8" if encoding == "ascii" else encoding)
+    text = io.TextIOWrapper(file, "utf-8" if encoding in ("ascii", None) else encoding)
     start = text.read(4096).lstrip()
     text.seek(0)
     if not start:
         raise InvalidInputError("the file is empty")
     if re.match(r"\[\s*\{|\{\s*\n", start):
         raise InvalidInputError("JSON needs one object on each line, as `jq -c '.[]'` writes it")
-    return JsonLines(text, report) if start.startswith("{") else Delimited(text, options, report)
+    return JsonLines(text, report) if re.search(r'^\s*\{\s*"', start, re.M) else Delimited(text, options, report)

@@ -12,14 +12,14 @@ from anytimerec.events.lines import LINE, Changes
 from anytimerec.ingest.files.report import Progress
 from anytimerec.ingest.files.spill import Spill
 
-LOCK_S = 0.15
-GAP_S = 0.055  # a writer that has waited for SQLite's lock for that long tries again every 0.05 s
+LOCK_S = 0.4  # a piece pays once for each distinct item in it, so shorter ones cost more CPU
+GAP_S = 0.105  # a writer that waits for SQLite's lock tries again at least every 0.1 s
 
 
 class Pace:
     """Learns how much can be written in about `LOCK_S`."""
 
-    def __init__(self, first_size: int = 2_000) -> None:
+    def __init__(self, first_size: int = 10_000) -> None:
         self._size, self._least, self._free_at_s = first_size, max(1, first_size // 10), 0.0
 
     def slices(self, count: int) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """Parquet and Excel, whose cells have types. A row's line is its number in the file or on the sheet."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from typing import BinaryIO
 
@@ -48,12 +49,13 @@ class Workbook:
         if options.sheet not in (None, *book.sheet_names):
             raise InvalidInputError(f"--sheet: there is no sheet {options.sheet!r}, only {book.sheet_names}")
         names = [options.sheet] if options.sheet else book.sheet_names
-        headers = {name: _header(book.get_sheet_by_name(name), options) for name in names}
+        sheet = lru_cache(1)(partial(book.get_sheet_by_name, load_merged_cells=False))
+        headers = {name: _header(sheet(name), options) for name in names}
         roles = {name: resemblance(header, options)[0] for name, (_, header) in headers.items()}
         best = [name for name in names if roles[name] == max(roles.values())]
         if len(best) > 1 and roles[best[0]]:
             raise InvalidInputError(f"the sheets {' and '.join(map(repr, best))} look alike: choose one with --sheet")
-        self._sheet = book.get_sheet_by_name(best[0])
+        self._sheet = sheet(best[0])
         self._header_line, self.header = headers[best[0]]
         self.format = f"Excel, sheet {best[0]!r}"
 
