@@ -11,22 +11,27 @@ from anytimerec.store.migrations import migrate
 
 Row = tuple[Any, ...]
 
-_KEYS_PER_QUERY = 500
+_REPEATABLE = ("SELECT", "BEGIN")
 
 
-class _Session(threading.local):
+class _Session:
     connection: Any = None
     in_transaction = False
     must_scrub = False
 
 
+class _SessionPerThread(_Session, threading.local):
+    pass
+
+
 class Database:
     """Safe to share between threads. Outside a transaction each statement commits alone. Parameters are `?`."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, pooled: bool = False) -> None:
+        """A `pooled` database is one connection, which threads must use in turn."""
         self.url = url
         self.engine: Engine = engine_for(url)
-        self._session = _Session()
+        self._session = _Session() if pooled else _SessionPerThread()
 
     @classmethod
     def open(cls, url: str) -> "Database":
@@ -48,15 +53,13 @@ class Database:
     def rows_among(self, sql: str, *parameters: object, keys: Sequence[object]) -> list[Row]:
         """Run a query whose last parameter is the list in `IN (...)`, however long that list is."""
         rows = []
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
-            rows += self.rows(sql.replace("...", ",".join("?" * len(some))), *parameters, *some)
+        for query, some in self.engine.among(sql, keys) if len(keys) else ():
+            rows += self.rows(query, *parameters, *some)
         return rows
 
     def pages(self, sql: str, *parameters: object, size: int) -> Iterator[list[Row]]:
         """Read a long result in bounded memory. Call it inside `snapshot`."""
-        with self._guarded(), self.engine.long_cursor(self._connection()) as cursor:
-            cursor.execute(self.engine.translate(sql), parameters)
+        with self._guarded(), self.engine.stream(self._connection(), sql, parameters) as cursor:
             while page := cursor.fetchmany(size):
                 yield page
 
@@ -67,7 +70,7 @@ class Database:
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._guarded():
-            self._connection().cursor().executemany(self.engine.translate(sql), rows)
+            self.engine.execute_many(self._connection(), sql, rows)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Write all or nothing, durably. Inside another transaction it is simply part of that one."""
@@ -114,7 +117,15 @@ class Database:
                 self.engine.scrub(self._connection())
 
     def _execute(self, sql: str, parameters: Sequence[object]) -> Any:
-        return self._connection().execute(self.engine.translate(sql), parameters)
+        connection = self._connection()
+        try:
+            return self.engine.execute(connection, sql, parameters)
+        except self.engine.outages:
+            # An idle connection learns of a restart only when it is next used. A read is safe to send again.
+            if self._session.in_transaction or not (self.engine.is_lost(connection) and sql.startswith(_REPEATABLE)):
+                raise
+        self.close()
+        return self.engine.execute(self._connection(), sql, parameters)
 
     def _connection(self) -> Any:
         session = self._session
@@ -133,4 +144,6 @@ class Database:
 
     def _unavailable(self, error: Exception) -> UnavailableError:
         self.close()
-        return UnavailableError(f"the database is unavailable: {error}")
+        self.engine.unblock(error)
+        reason = str(error).partition("\n")[0]  # later lines can quote a row
+        return UnavailableError(f"the database is unavailable: {reason}")

@@ -1,19 +1,24 @@
-"""All that differs between SQLite and PostgreSQL."""
+"""All that differs between database engines, and how SQLite does it."""
 
 import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, Protocol
 
 from anytimerec.events.limits import InvalidInputError
+from anytimerec.store import extras
 
 LOCK_TIMEOUT_S = 30
+
+_KEYS_PER_QUERY = 500
 
 
 class Engine(Protocol):
     begin_write: str
     begin_read: str
     lock_schema: str  # run first in a transaction, so that one process migrates at a time
+    lock_writers: str  # run first in a transaction, to keep all other writers out
     find_table: str  # gives a row if the table that its parameter names exists
     dialect: str  # SQLAlchemy's name for it, which Alembic needs
     outages: tuple[type[Exception], ...]
@@ -21,10 +26,22 @@ class Engine(Protocol):
     def connect(self) -> Any:
         """Open a DB-API connection in autocommit mode."""
 
-    def translate(self, sql: str) -> str: ...
+    def execute(self, connection: Any, sql: str, parameters: Sequence[object]) -> Any:
+        """Run a statement, and give its cursor."""
 
-    def long_cursor(self, connection: Any) -> AbstractContextManager[Any]:
+    def execute_many(self, connection: Any, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def stream(self, connection: Any, sql: str, parameters: Sequence[object]) -> AbstractContextManager[Any]:
         """Give a cursor that does not hold its whole result in memory."""
+
+    def among(self, sql: str, keys: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+        """Turn a query with `IN (...)` into real ones, each with the parameters that stand for its keys."""
+
+    def is_lost(self, connection: Any) -> bool:
+        """Whether the server has hung up."""
+
+    def unblock(self, error: Exception) -> None:
+        """If the error was a long wait for a frozen process's lock, take the lock from it."""
 
     def scrub(self, connection: Any) -> None:
         """Clear deleted rows from the files."""
@@ -35,17 +52,22 @@ class Engine(Protocol):
 
 def engine_for(url: str) -> Engine:
     scheme, separator, rest = url.partition("://")
-    if not separator:
+    if not separator and "password=" not in url:  # libpq's other form must not become a file's name
         return Sqlite(Path(url))
     if scheme == "sqlite":
         return Sqlite(Path(rest.removeprefix("/")))
+    if scheme in ("postgresql", "postgres"):
+        extras.require("postgres", "PostgreSQL")
+        from anytimerec.store.postgres import Postgres
+
+        return Postgres(url)
     raise InvalidInputError("the database must be a file path, a sqlite:/// URL or a postgresql:// URL")
 
 
 class Sqlite:
     begin_write = "BEGIN IMMEDIATE"  # a deferred transaction that later needs the write lock fails without waiting
     begin_read = "BEGIN"
-    lock_schema = "SELECT 1"  # the write lock is enough
+    lock_schema = lock_writers = "SELECT 1"  # the write lock is enough
     find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
     dialect = "sqlite"
     outages: tuple[type[Exception], ...] = (sqlite3.OperationalError,)
@@ -55,7 +77,9 @@ class Sqlite:
 
     def connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        connection = sqlite3.connect(self.path, timeout=LOCK_TIMEOUT_S, isolation_level=None, cached_statements=256)
+        connection = sqlite3.connect(
+            self.path, timeout=LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
         connection.executescript(
             """
             PRAGMA journal_mode = WAL;
@@ -68,11 +92,25 @@ class Sqlite:
         )
         return connection
 
-    def translate(self, sql: str) -> str:
-        return sql
+    def execute(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[object]) -> sqlite3.Cursor:
+        return connection.execute(sql, parameters)
 
-    def long_cursor(self, connection: sqlite3.Connection) -> AbstractContextManager[sqlite3.Cursor]:
-        return closing(connection.cursor())
+    def execute_many(self, connection: sqlite3.Connection, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        connection.executemany(sql, rows)
+
+    def stream(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[object]) -> closing[Any]:
+        return closing(connection.execute(sql, parameters))
+
+    def among(self, sql: str, keys: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            yield sql.replace("...", ",".join("?" * len(some))), some
+
+    def is_lost(self, connection: sqlite3.Connection) -> bool:
+        return False
+
+    def unblock(self, error: Exception) -> None:
+        """Only the frozen process's death frees a file lock, and its supervisor sees to that."""
 
     def scrub(self, connection: sqlite3.Connection) -> None:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -26,7 +26,7 @@ from anytimerec.v1 import events_pb2 as anytimerec_dot_v1_dot_events__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x61nytimerec/v1/recommender.proto\x12\ranytimerec.v1\x1a\x1a\x61nytimerec/v1/events.proto\x1a\x1cgoogle/protobuf/struct.proto\"\xdd\x01\n\x10RecommendRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x10\n\x08item_ids\x18\x03 \x03(\t\x12\x19\n\x11include_purchased\x18\x04 \x01(\x08\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb3\x01\n\x13SimilarItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb6\x01\n\x15\x42oughtTogetherRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xaf\x01\n\x0f\x42uyAgainRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb3\x01\n\x12\x42\x65stsellersRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08trending\x18\x02 \x01(\x08\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb5\x01\n\x06\x46ilter\x12\x18\n\x10\x65xclude_item_ids\x18\x01 \x03(\t\x12\x31\n\ronly_item_ids\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue\x12\x12\n\ncategories\x18\x03 \x03(\t\x12\x16\n\tmin_price\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x0c\n\n_min_priceB\x0c\n\n_max_price\"=\n\x05\x42oost\x12\x10\n\x08item_ids\x18\x01 \x03(\t\x12\x12\n\ncategories\x18\x02 \x03(\t\x12\x0e\n\x06\x66\x61\x63tor\x18\x03 \x01(\x01\"K\n\x08ItemList\x12\x15\n\rmodel_version\x18\x01 \x01(\r\x12(\n\x05items\x18\x02 \x03(\x0b\x32\x19.anytimerec.v1.ScoredItem\"M\n\nScoredItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x0f\n\x07\x62\x65\x63\x61use\x18\x04 \x03(\t\"Z\n\x15\x42\x61tchRecommendRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x31\n\x08requests\x18\x02 \x03(\x0b\x32\x1f.anytimerec.v1.RecommendRequest\"E\n\x16\x42\x61tchRecommendResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.anytimerec.v1.BatchResult\"g\n\x0b\x42\x61tchResult\x12\'\n\x04list\x18\x01 \x01(\x0b\x32\x17.anytimerec.v1.ItemListH\x00\x12%\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x14.anytimerec.v1.ErrorH\x00\x42\x08\n\x06result\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"E\n\rRecordRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12$\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x14.anytimerec.v1.Event\"N\n\x0eRecordResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\r\x12*\n\x08rejected\x18\x02 \x03(\x0b\x32\x18.anytimerec.v1.Rejection\"*\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"H\n\x12UpdateItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\"\n\x05items\x18\x02 \x03(\x0b\x32\x13.anytimerec.v1.Item\"\xcd\x01\n\x04Item\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\x12\n\x05title\x18\x02 \x01(\tH\x00\x88\x01\x01\x12.\n\ncategories\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.ListValue\x12\x12\n\x05price\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tavailable\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12\x15\n\x08group_id\x18\x06 \x01(\tH\x03\x88\x01\x01\x42\x08\n\x06_titleB\x08\n\x06_priceB\x0c\n\n_availableB\x0b\n\t_group_id\"&\n\x13UpdateItemsResponse\x12\x0f\n\x07updated\x18\x01 \x01(\r\"\"\n\x10GetStatusRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\xc3\x01\n\x11GetStatusResponse\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05users\x18\x02 \x01(\r\x12\r\n\x05items\x18\x03 \x01(\r\x12\r\n\x05pairs\x18\x04 \x01(\r\x12\x15\n\rmodel_version\x18\x05 \x01(\r\x12%\n\x06\x62udget\x18\x06 \x01(\x0b\x32\x15.anytimerec.v1.Budget\x12\x0e\n\x06method\x18\x07 \x01(\t\x12#\n\x05\x62uild\x18\x08 \x01(\x0b\x32\x14.anytimerec.v1.Build\"\xa0\x01\n\x06\x42udget\x12\x13\n\x0b\x63pu_seconds\x18\x01 \x01(\x01\x12\x0b\n\x03per\x18\x02 \x01(\t\x12\x19\n\x11spent_cpu_seconds\x18\x03 \x01(\x01\x12\x1b\n\x13granted_cpu_seconds\x18\x04 \x01(\x01\x12\x1d\n\x15\x66orfeited_cpu_seconds\x18\x05 \x01(\x01\x12\x1d\n\x15remaining_cpu_seconds\x18\x06 \x01(\x01\"\x99\x01\n\x05\x42uild\x12\r\n\x05state\x18\x01 \x01(\t\x12=\n\rpending_items\x18\x02 \x03(\x0b\x32&.anytimerec.v1.Build.PendingItemsEntry\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x1a\x33\n\x11PendingItemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\xce\x05\n\x0bRecommender\x12\x45\n\tRecommend\x12\x1f.anytimerec.v1.RecommendRequest\x1a\x17.anytimerec.v1.ItemList\x12K\n\x0cSimilarItems\x12\".anytimerec.v1.SimilarItemsRequest\x1a\x17.anytimerec.v1.ItemList\x12O\n\x0e\x42oughtTogether\x12$.anytimerec.v1.BoughtTogetherRequest\x1a\x17.anytimerec.v1.ItemList\x12\x43\n\x08\x42uyAgain\x12\x1e.anytimerec.v1.BuyAgainRequest\x1a\x17.anytimerec.v1.ItemList\x12I\n\x0b\x42\x65stsellers\x12!.anytimerec.v1.BestsellersRequest\x1a\x17.anytimerec.v1.ItemList\x12]\n\x0e\x42\x61tchRecommend\x12$.anytimerec.v1.BatchRecommendRequest\x1a%.anytimerec.v1.BatchRecommendResponse\x12\x45\n\x06Record\x12\x1c.anytimerec.v1.RecordRequest\x1a\x1d.anytimerec.v1.RecordResponse\x12T\n\x0bUpdateItems\x12!.anytimerec.v1.UpdateItemsRequest\x1a\".anytimerec.v1.UpdateItemsResponse\x12N\n\tGetStatus\x12\x1f.anytimerec.v1.GetStatusRequest\x1a .anytimerec.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x61nytimerec/v1/recommender.proto\x12\ranytimerec.v1\x1a\x1a\x61nytimerec/v1/events.proto\x1a\x1cgoogle/protobuf/struct.proto\"\xdd\x01\n\x10RecommendRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x10\n\x08item_ids\x18\x03 \x03(\t\x12\x19\n\x11include_purchased\x18\x04 \x01(\x08\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb3\x01\n\x13SimilarItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb6\x01\n\x15\x42oughtTogetherRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xaf\x01\n\x0f\x42uyAgainRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb3\x01\n\x12\x42\x65stsellersRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08trending\x18\x02 \x01(\x08\x12\r\n\x05limit\x18\n \x01(\r\x12\x0e\n\x06offset\x18\x0b \x01(\r\x12\x0f\n\x07\x65xplain\x18\x0c \x01(\x08\x12$\n\x06\x62oosts\x18\r \x03(\x0b\x32\x14.anytimerec.v1.Boost\x12%\n\x06\x66ilter\x18\x0e \x01(\x0b\x32\x15.anytimerec.v1.Filter\"\xb5\x01\n\x06\x46ilter\x12\x18\n\x10\x65xclude_item_ids\x18\x01 \x03(\t\x12\x31\n\ronly_item_ids\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.ListValue\x12\x12\n\ncategories\x18\x03 \x03(\t\x12\x16\n\tmin_price\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x0c\n\n_min_priceB\x0c\n\n_max_price\"=\n\x05\x42oost\x12\x10\n\x08item_ids\x18\x01 \x03(\t\x12\x12\n\ncategories\x18\x02 \x03(\t\x12\x0e\n\x06\x66\x61\x63tor\x18\x03 \x01(\x01\"]\n\x08ItemList\x12\x15\n\rmodel_version\x18\x01 \x01(\r\x12(\n\x05items\x18\x02 \x03(\x0b\x32\x19.anytimerec.v1.ScoredItem\x12\x10\n\x08\x64\x65graded\x18\x03 \x01(\x08\"M\n\nScoredItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x0f\n\x07\x62\x65\x63\x61use\x18\x04 \x03(\t\"Z\n\x15\x42\x61tchRecommendRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x31\n\x08requests\x18\x02 \x03(\x0b\x32\x1f.anytimerec.v1.RecommendRequest\"E\n\x16\x42\x61tchRecommendResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.anytimerec.v1.BatchResult\"g\n\x0b\x42\x61tchResult\x12\'\n\x04list\x18\x01 \x01(\x0b\x32\x17.anytimerec.v1.ItemListH\x00\x12%\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x14.anytimerec.v1.ErrorH\x00\x42\x08\n\x06result\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"E\n\rRecordRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12$\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x14.anytimerec.v1.Event\"N\n\x0eRecordResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\r\x12*\n\x08rejected\x18\x02 \x03(\x0b\x32\x18.anytimerec.v1.Rejection\"*\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"H\n\x12UpdateItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\"\n\x05items\x18\x02 \x03(\x0b\x32\x13.anytimerec.v1.Item\"\xcd\x01\n\x04Item\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\x12\n\x05title\x18\x02 \x01(\tH\x00\x88\x01\x01\x12.\n\ncategories\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.ListValue\x12\x12\n\x05price\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tavailable\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12\x15\n\x08group_id\x18\x06 \x01(\tH\x03\x88\x01\x01\x42\x08\n\x06_titleB\x08\n\x06_priceB\x0c\n\n_availableB\x0b\n\t_group_id\"&\n\x13UpdateItemsResponse\x12\x0f\n\x07updated\x18\x01 \x01(\r\"\"\n\x10GetStatusRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\xc3\x01\n\x11GetStatusResponse\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05users\x18\x02 \x01(\r\x12\r\n\x05items\x18\x03 \x01(\r\x12\r\n\x05pairs\x18\x04 \x01(\r\x12\x15\n\rmodel_version\x18\x05 \x01(\r\x12%\n\x06\x62udget\x18\x06 \x01(\x0b\x32\x15.anytimerec.v1.Budget\x12\x0e\n\x06method\x18\x07 \x01(\t\x12#\n\x05\x62uild\x18\x08 \x01(\x0b\x32\x14.anytimerec.v1.Build\"\xa0\x01\n\x06\x42udget\x12\x13\n\x0b\x63pu_seconds\x18\x01 \x01(\x01\x12\x0b\n\x03per\x18\x02 \x01(\t\x12\x19\n\x11spent_cpu_seconds\x18\x03 \x01(\x01\x12\x1b\n\x13granted_cpu_seconds\x18\x04 \x01(\x01\x12\x1d\n\x15\x66orfeited_cpu_seconds\x18\x05 \x01(\x01\x12\x1d\n\x15remaining_cpu_seconds\x18\x06 \x01(\x01\"\x99\x01\n\x05\x42uild\x12\r\n\x05state\x18\x01 \x01(\t\x12=\n\rpending_items\x18\x02 \x03(\x0b\x32&.anytimerec.v1.Build.PendingItemsEntry\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x1a\x33\n\x11PendingItemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\xce\x05\n\x0bRecommender\x12\x45\n\tRecommend\x12\x1f.anytimerec.v1.RecommendRequest\x1a\x17.anytimerec.v1.ItemList\x12K\n\x0cSimilarItems\x12\".anytimerec.v1.SimilarItemsRequest\x1a\x17.anytimerec.v1.ItemList\x12O\n\x0e\x42oughtTogether\x12$.anytimerec.v1.BoughtTogetherRequest\x1a\x17.anytimerec.v1.ItemList\x12\x43\n\x08\x42uyAgain\x12\x1e.anytimerec.v1.BuyAgainRequest\x1a\x17.anytimerec.v1.ItemList\x12I\n\x0b\x42\x65stsellers\x12!.anytimerec.v1.BestsellersRequest\x1a\x17.anytimerec.v1.ItemList\x12]\n\x0e\x42\x61tchRecommend\x12$.anytimerec.v1.BatchRecommendRequest\x1a%.anytimerec.v1.BatchRecommendResponse\x12\x45\n\x06Record\x12\x1c.anytimerec.v1.RecordRequest\x1a\x1d.anytimerec.v1.RecordResponse\x12T\n\x0bUpdateItems\x12!.anytimerec.v1.UpdateItemsRequest\x1a\".anytimerec.v1.UpdateItemsResponse\x12N\n\tGetStatus\x12\x1f.anytimerec.v1.GetStatusRequest\x1a .anytimerec.v1.GetStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,39 +50,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BOOST']._serialized_start=1243
   _globals['_BOOST']._serialized_end=1304
   _globals['_ITEMLIST']._serialized_start=1306
-  _globals['_ITEMLIST']._serialized_end=1381
-  _globals['_SCOREDITEM']._serialized_start=1383
-  _globals['_SCOREDITEM']._serialized_end=1460
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=1462
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1552
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1554
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1623
-  _globals['_BATCHRESULT']._serialized_start=1625
-  _globals['_BATCHRESULT']._serialized_end=1728
-  _globals['_ERROR']._serialized_start=1730
-  _globals['_ERROR']._serialized_end=1768
-  _globals['_RECORDREQUEST']._serialized_start=1770
-  _globals['_RECORDREQUEST']._serialized_end=1839
-  _globals['_RECORDRESPONSE']._serialized_start=1841
-  _globals['_RECORDRESPONSE']._serialized_end=1919
-  _globals['_REJECTION']._serialized_start=1921
-  _globals['_REJECTION']._serialized_end=1963
-  _globals['_UPDATEITEMSREQUEST']._serialized_start=1965
-  _globals['_UPDATEITEMSREQUEST']._serialized_end=2037
-  _globals['_ITEM']._serialized_start=2040
-  _globals['_ITEM']._serialized_end=2245
-  _globals['_UPDATEITEMSRESPONSE']._serialized_start=2247
-  _globals['_UPDATEITEMSRESPONSE']._serialized_end=2285
-  _globals['_GETSTATUSREQUEST']._serialized_start=2287
-  _globals['_GETSTATUSREQUEST']._serialized_end=2321
-  _globals['_GETSTATUSRESPONSE']._serialized_start=2324
-  _globals['_GETSTATUSRESPONSE']._serialized_end=2519
-  _globals['_BUDGET']._serialized_start=2522
-  _globals['_BUDGET']._serialized_end=2682
-  _globals['_BUILD']._serialized_start=2685
-  _globals['_BUILD']._serialized_end=2838
-  _globals['_BUILD_PENDINGITEMSENTRY']._serialized_start=2787
-  _globals['_BUILD_PENDINGITEMSENTRY']._serialized_end=2838
-  _globals['_RECOMMENDER']._serialized_start=2841
-  _globals['_RECOMMENDER']._serialized_end=3559
+  _globals['_ITEMLIST']._serialized_end=1399
+  _globals['_SCOREDITEM']._serialized_start=1401
+  _globals['_SCOREDITEM']._serialized_end=1478
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=1480
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1570
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1572
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1641
+  _globals['_BATCHRESULT']._serialized_start=1643
+  _globals['_BATCHRESULT']._serialized_end=1746
+  _globals['_ERROR']._serialized_start=1748
+  _globals['_ERROR']._serialized_end=1786
+  _globals['_RECORDREQUEST']._serialized_start=1788
+  _globals['_RECORDREQUEST']._serialized_end=1857
+  _globals['_RECORDRESPONSE']._serialized_start=1859
+  _globals['_RECORDRESPONSE']._serialized_end=1937
+  _globals['_REJECTION']._serialized_start=1939
+  _globals['_REJECTION']._serialized_end=1981
+  _globals['_UPDATEITEMSREQUEST']._serialized_start=1983
+  _globals['_UPDATEITEMSREQUEST']._serialized_end=2055
+  _globals['_ITEM']._serialized_start=2058
+  _globals['_ITEM']._serialized_end=2263
+  _globals['_UPDATEITEMSRESPONSE']._serialized_start=2265
+  _globals['_UPDATEITEMSRESPONSE']._serialized_end=2303
+  _globals['_GETSTATUSREQUEST']._serialized_start=2305
+  _globals['_GETSTATUSREQUEST']._serialized_end=2339
+  _globals['_GETSTATUSRESPONSE']._serialized_start=2342
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2537
+  _globals['_BUDGET']._serialized_start=2540
+  _globals['_BUDGET']._serialized_end=2700
+  _globals['_BUILD']._serialized_start=2703
+  _globals['_BUILD']._serialized_end=2856
+  _globals['_BUILD_PENDINGITEMSENTRY']._serialized_start=2805
+  _globals['_BUILD_PENDINGITEMSENTRY']._serialized_end=2856
+  _globals['_RECOMMENDER']._serialized_start=2859
+  _globals['_RECOMMENDER']._serialized_end=3577
 # @@protoc_insertion_point(module_scope)

@@ -324,8 +324,11 @@ class ItemList(_message.Message):
 
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     ITEMS_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
     model_version: _builtins.int
     """The one version that the whole list came from. 0 until the first model is published."""
+    degraded: _builtins.bool
+    """The database could not be read, so the list ignores the user's history and may hold what they own."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoredItem]: ...
     def __init__(
@@ -333,10 +336,11 @@ class ItemList(_message.Message):
         *,
         model_version: _builtins.int = ...,
         items: _abc.Iterable[Global___ScoredItem] | None = ...,
+        degraded: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "model_version", b"model_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "items", b"items", "model_version", b"model_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

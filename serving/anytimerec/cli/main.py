@@ -2,10 +2,13 @@
 
 import click
 
+from anytimerec.cli.backups import backup, restore
 from anytimerec.cli.build import build
 from anytimerec.cli.dead_letters import dead_letters
+from anytimerec.cli.demo import demo
 from anytimerec.cli.evaluate import evaluate
 from anytimerec.cli.importing import import_command
+from anytimerec.cli.run import run
 from anytimerec.cli.tenants import tenant
 from anytimerec.cli.usage import usage
 from anytimerec.cli.versions import model
@@ -28,10 +31,14 @@ def main() -> None:
     """A streaming top-N recommender that builds the best model a CPU budget can buy."""
 
 
+main.add_command(demo)
+main.add_command(run)
 main.add_command(import_command)
 main.add_command(build)
 main.add_command(evaluate)
 main.add_command(dead_letters)
 main.add_command(model)
+main.add_command(backup)
+main.add_command(restore)
 main.add_command(tenant)
 main.add_command(usage)

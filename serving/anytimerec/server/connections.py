@@ -1,0 +1,83 @@
+"""A few database connections, lent to the many threads that answer requests."""
+
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Concatenate, ParamSpec, TypeVar
+
+import structlog
+
+from anytimerec.store.database import Database
+from anytimerec.store.errors import UnavailableError
+
+log = structlog.get_logger()
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_PROBE_S = 0.25
+
+
+class Connections:
+    """While the database cannot be reached, calls fail at once and one thread waits for it to come back."""
+
+    def __init__(self, url: str, size: int) -> None:
+        self._url = url
+        self._idle = [Database(url, pooled=True) for _ in range(size)]  # a stack, so that few ever connect
+        self._tickets: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
+        self._outage = threading.Lock()
+        for _ in range(size):
+            self._tickets.put(None)
+
+    @property
+    def down(self) -> bool:
+        return self._outage.locked()
+
+    def run(
+        self,
+        work: Callable[Concatenate[Database, _Arguments], _Result],
+        *arguments: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> _Result:
+        """Call `work` with a database of its own. It may run twice, since an idle connection can have been cut."""
+        self._tickets.get()
+        database = self._idle.pop()
+        try:
+            if self._outage.locked():
+                raise UnavailableError("the database is unavailable")
+            try:
+                return work(database, *arguments, **named)
+            except UnavailableError as error:
+                if not _answers(database):
+                    self._begin_outage(error)
+                    raise
+                log.warning("database call failed, and is tried again", error=str(error))
+                return work(database, *arguments, **named)
+        finally:
+            self._idle.append(database)
+            self._tickets.put(None)
+
+    def close(self) -> None:
+        for database in list(self._idle):
+            database.close()
+
+    def _begin_outage(self, error: UnavailableError) -> None:
+        if self._outage.acquire(blocking=False):
+            log.error("database is down", error=str(error))
+            threading.Thread(target=self._await_recovery, daemon=True).start()
+
+    def _await_recovery(self) -> None:
+        database = Database(self._url)
+        while not _answers(database):
+            time.sleep(_PROBE_S)
+        database.close()
+        self._outage.release()
+        log.info("database is back")
+
+
+def _answers(database: Database) -> bool:
+    try:
+        return bool(database.rows("SELECT count(*) FROM alembic_version"))
+    except UnavailableError:
+        return False

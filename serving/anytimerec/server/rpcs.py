@@ -1,0 +1,36 @@
+"""Bind each RPC in the protos to the method that answers it. Both transports serve this one list."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from anytimerec.store.keys import Key
+from anytimerec.v1 import admin_pb2, recommender_pb2
+
+RECOMMENDER: ServiceDescriptor = recommender_pb2.DESCRIPTOR.services_by_name["Recommender"]
+ADMIN: ServiceDescriptor = admin_pb2.DESCRIPTOR.services_by_name["Admin"]
+
+
+class Rpc(NamedTuple):
+    method: MethodDescriptor
+    request_type: type[Message]
+    answer: Callable[[Any, Key], Message]
+
+
+def bind(service: ServiceDescriptor, implementation: object) -> list[Rpc]:
+    return [
+        Rpc(method, GetMessageClass(method.input_type), getattr(implementation, _words(method, "_")))
+        for method in service.methods
+    ]
+
+
+def http_path(method: MethodDescriptor) -> str:
+    return f"/v1/{_words(method, '-')}"
+
+
+def _words(method: MethodDescriptor, separator: str) -> str:
+    return separator.join(re.findall("[A-Z][a-z]*", method.name)).lower()
