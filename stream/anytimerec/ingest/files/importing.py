@@ -18,7 +18,7 @@ from anytimerec.store.items import ItemUpdate
 from anytimerec.store.recording import record
 from anytimerec.store.tenants import Tenant
 
-_FIRST_ERASURES = 10
+_LEAST_ERASURES = 10
 
 
 def import_file(database: Database, tenant: Tenant, path: Path, options: Options, report: Report) -> None:
@@ -35,7 +35,7 @@ def import_file(database: Database, tenant: Tenant, path: Path, options: Options
                 updates += part
 
         erasures.sort()  # of a user's cut-offs, the latest wins
-        for piece in Pace(_FIRST_ERASURES).slices(len(erasures)):  # first, so that erased lines are never stored
+        for piece in Pace(_LEAST_ERASURES).slices(len(erasures)):  # first, so that erased lines are never stored
             record(
                 database, tenant.id, Changes([], [], np.empty(0, np.int64), np.empty(0, LINE), dict(erasures[piece]))
             )

@@ -19,8 +19,8 @@ GAP_S = 0.105  # a writer that waits for SQLite's lock tries again at least ever
 class Pace:
     """Learns how much can be written in about `LOCK_S`."""
 
-    def __init__(self, first_size: int = 10_000) -> None:
-        self._size, self._least, self._free_at_s = first_size, max(1, first_size // 10), 0.0
+    def __init__(self, least: int = 10_000) -> None:
+        self._size, self._least, self._free_at_s = least, least, 0.0
 
     def slices(self, count: int) -> Iterator[slice]:
         """Cover `count` things with slices that each keep the caller busy for that long, and pause between them."""
