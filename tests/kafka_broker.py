@@ -49,8 +49,12 @@ class Broker:
         """Call one method of aiokafka's admin client."""
 
         async def call():
-            async with AIOKafkaAdminClient(bootstrap_servers=self.address) as admin:
+            admin = AIOKafkaAdminClient(bootstrap_servers=self.address)
+            try:
+                await admin.start()
                 return await getattr(admin, method)(*arguments)
+            finally:
+                await admin.close()
 
         return asyncio.run(call())
 

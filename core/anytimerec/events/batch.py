@@ -1,10 +1,21 @@
 """Check events, and gather their lines for one transaction."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from anytimerec.events.event import Event, Id, to_milliseconds
+from anytimerec.events.event import Event, EventItem, to_milliseconds
 from anytimerec.events.limits import MAX_EVENT_ITEMS, MAX_QUANTITY, InvalidInputError, check_count, check_id
-from anytimerec.events.lines import GUEST, LINE, UNIT, USER, Changes, order_key
+from anytimerec.events.lines import GUEST, LINE, UNIT, USER, Changes, order_key, pack_line
+
+_TOO_MUCH = f"quantity is over the limit of {MAX_QUANTITY:,}, or is not a number"
+
+
+class _Positions(dict[str, int]):
+    """Numbers its keys in the order of their first use."""
+
+    def __missing__(self, key: str) -> int:
+        return self.setdefault(key, len(self))
 
 
 class Batch:
@@ -13,10 +24,9 @@ class Batch:
     def __init__(self, room: int | None = None) -> None:
         self.events = 0
         self._room = room
-        self._buyer_keys: dict[str, int] = {}
-        self._item_ids: dict[str, int] = {}
+        self._buyer_keys, self._item_ids = _Positions(), _Positions()
         self._buyers: list[int] = []
-        self._lines: list[tuple[int, int, int, int]] = []
+        self._lines = bytearray()
         self._erasures: dict[str, int] = {}
 
     def add(self, event: Event, default_ms: int) -> None:
@@ -32,44 +42,45 @@ class Batch:
             self._erasures[USER + user_id] = max(time_ms, self._erasures.get(USER + user_id, 0))
         elif user_id or order_id:
             key = USER + user_id if user_id else GUEST + order_id
-            quantities = _quantities(event)
-            if self._room is not None and len(self._lines) + len(quantities) > self._room:
+            lines = _lines(event) if event.items else (_line(event, event.type == "return"),)
+            if self._room is not None and len(self._buyers) + len(lines) > self._room:
                 raise InvalidInputError("the tenant's stored-data limit is reached")
-            for (item_id, is_return), quantity in quantities.items():
-                item = self._item_ids.setdefault(item_id, len(self._item_ids))
-                self._buyers.append(self._buyer_keys.setdefault(key, len(self._buyer_keys)))
-                self._lines.append((item, order_key(order_id, stated_ms, is_return), time_ms, quantity))
+            for item_id, units in lines:
+                if units:
+                    order = order_key(order_id, stated_ms, units < 0)
+                    self._buyers.append(self._buyer_keys[key])
+                    self._lines += pack_line(self._item_ids[item_id], order, time_ms, units)
         else:
             raise InvalidInputError("an event needs a user_id, or an order_id if it is a guest order")
         self.events += 1
 
     def changes(self) -> Changes:
-        buyers, lines = np.array(self._buyers, np.int64), np.array(self._lines, LINE)
+        buyers, lines = np.array(self._buyers, np.int64), np.frombuffer(self._lines.copy(), LINE)
         return Changes(list(self._buyer_keys), list(self._item_ids), buyers, lines, self._erasures)
 
 
-def _quantities(event: Event) -> dict[tuple[str, bool], int]:
-    """Add up the event's signed quantities by item, purchases and returns apart."""
+def _lines(event: Event) -> Collection[tuple[str, int]]:
+    """Add up the event's quantities by item, purchases and returns apart."""
+    entries: list[Event | EventItem] = [*(event.items or ()), *([] if event.item_id in (None, "") else [event])]
+    check_count("items in an event", len(entries), MAX_EVENT_ITEMS)
     totals: dict[tuple[str, bool], int] = {}
-    is_return = event.type == "return"
-    if event.items:
-        check_count("items in an event", len(event.items), MAX_EVENT_ITEMS)
-        for item in event.items:
-            _add_item(totals, item.item_id, item.quantity, is_return)
-    if event.item_id not in (None, "") or not event.items:
-        _add_item(totals, event.item_id, event.quantity, is_return)
-    return totals
+    for entry in entries:
+        item_id, units = _line(entry, event.type == "return")
+        total = totals[item_id, units < 0] = totals.get((item_id, units < 0), 0) + units
+        if abs(total) > MAX_QUANTITY * UNIT:
+            raise InvalidInputError(_TOO_MUCH)
+    return [(item_id, units) for (item_id, _), units in totals.items()]
 
 
-def _add_item(totals: dict[tuple[str, bool], int], item_id: Id | None, quantity: float | None, is_return: bool) -> None:
+def _line(entry: Event | EventItem, is_return: bool) -> tuple[str, int]:
+    """Give the item's id and its quantity in units, which are negative for a return."""
+    item_id, quantity = entry.item_id, entry.quantity
     if item_id is None or item_id == "":
         raise InvalidInputError("a purchase or a return needs an item_id, or items that each have one")
     if quantity is None:
-        quantity = 1
-    is_return = is_return or quantity < 0
-    key = check_id("item_id", item_id), is_return
-    size = abs(quantity) * UNIT + abs(totals.get(key, 0))
-    if not size <= MAX_QUANTITY * UNIT:  # refuses NaN too
-        raise InvalidInputError(f"quantity is over the limit of {MAX_QUANTITY:,}, or is not a number")
-    if units := round(size):
-        totals[key] = -units if is_return else units
+        units = UNIT
+    elif abs(quantity) <= MAX_QUANTITY:  # refuses NaN too
+        units = round(quantity * UNIT)
+    else:
+        raise InvalidInputError(_TOO_MUCH)
+    return check_id("item_id", item_id), -abs(units) if is_return else units

@@ -75,7 +75,7 @@ def _quantity(message: events_pb2.Event | events_pb2.EventItem) -> float | None:
 
 def to_milliseconds(timestamp: str | float) -> int:
     """Read RFC 3339 text, or Unix seconds or milliseconds. Text without an offset is in UTC."""
-    if isinstance(timestamp, str) and not _UNIX_TIME.fullmatch(timestamp):
+    if isinstance(timestamp, str) and (":" in timestamp or not _UNIX_TIME.fullmatch(timestamp)):
         try:
             moment = datetime.fromisoformat(timestamp.upper())
         except ValueError:

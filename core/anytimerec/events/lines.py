@@ -1,5 +1,6 @@
 """The order line: the one thing that is stored about a purchase or a return."""
 
+import struct
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 # These are the bytes in the database. A buyer's lines are sorted by item, then order.
 LINE = np.dtype([("item", "<i4"), ("order", "<u8"), ("time_ms", "<i8"), ("quantity", "<i8")])
 LineArray = NDArray[np.void]
+pack_line = struct.Struct("<iQqq").pack
 
 UNIT = 1_000_000  # quantities are fixed-point, so that sums are exact; a return's is negative
 UNDATED = 0  # the time of a row from a file without dates

@@ -27,7 +27,7 @@ from anytimerec.store.store import Store
 log = structlog.get_logger()
 _Result = TypeVar("_Result")
 
-READ_TIMEOUT_S = 1.0
+READ_TIMEOUT_S = 0.3
 READ_INTERVAL_S = 0.02  # a steady trickle shares transactions, and each record waits at most twice this long
 RETRY_S = 1.0
 JOIN_DEADLINE_S = 120
@@ -86,7 +86,7 @@ async def _watch(
             raise UnavailableError(f"could not join the consumer group in {JOIN_DEADLINE_S} s")
         if worker.take_progress() or hooks.is_standing_by(app):
             pulse()
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(0.2)
 
 
 class _Worker:

@@ -5,11 +5,17 @@ as one record, and to wait until the agent is done with it: whatever arrives mea
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka.consumer import fetcher
+from aiokafka.errors import KafkaError
+from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 
@@ -62,6 +68,10 @@ def new_app(topics: list[str], source: Source, handle: Callable[[list[Any]], Awa
         def verify_event_path(self, now: float, tp: object) -> None:
             """This looks for missing acknowledgements, and we make none."""
 
+    class WithoutTables(TableManager):
+        async def sleep(self, *_: Any, **__: Any) -> None:
+            """It would wait a second at the start, for tables to be declared."""
+
     class WithoutProducer(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
         enable_kafka_producer = False
 
@@ -76,6 +86,7 @@ def new_app(topics: list[str], source: Source, handle: Callable[[list[Any]], Awa
         topic_allow_declare=False,
         topic_disable_leader=True,
         table_standby_replicas=0,
+        TableManager=WithoutTables,
         stream_wait_empty=False,
         stream_recovery_delay=0,
     )
@@ -103,10 +114,52 @@ def check(app: Any) -> None:
     if consumer is not None and consumer._coordinator is not None:
         if error := consumer._coordinator._pending_exception:
             raise error
-        if consumer._coordinator._coordination_task.done():
-            consumer._coordinator._coordination_task.result()
+        for task in consumer._coordinator._coordination_task, consumer._fetcher.error_future:
+            if task.done():
+                task.result()
 
 
 def is_standing_by(app: Any) -> bool:
     """Whether the app is a member of the group that was given no partition."""
     return bool(app.unassigned and not app.rebalancing)
+
+
+def forgive_header_names() -> None:
+    """Brokers accept a header name that is not UTF-8. aiokafka would fail on it at each try, and never get past it."""
+    fetcher.MemoryRecords = _batches
+
+
+def _batches(fetched: bytes) -> Any:
+    """Try the compiled parser, which is quick, and use the one in Python only where that fails."""
+    trial = MemoryRecords(fetched)
+    try:
+        while trial.has_next():
+            deque(trial.next_batch(), maxlen=0)
+    except UnicodeDecodeError:
+        return _ForgivingBatches(fetched)
+    except KafkaError:
+        pass  # aiokafka meets it again, at a place where it reports it
+    return MemoryRecords(fetched)
+
+
+class _ForgivingBatches(_MemoryRecordsPy):  # type: ignore[misc]
+    def next_batch(self) -> Any:
+        batch = _ForgivingBatch(self._next_slice)
+        self._cache_next()
+        return batch
+
+
+class _ForgivingBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
+    def __iter__(self) -> Any:
+        self._maybe_uncompress()
+        self._buffer: bytearray = _ForgivingBytes(self._buffer)
+        return self
+
+
+class _ForgivingBytes(bytearray):
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        return _ForgivingBytes(part) if isinstance(key, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)

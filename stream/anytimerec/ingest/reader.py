@@ -1,7 +1,7 @@
 """Read each partition from the position that the database holds, and notice when its log has changed beneath us."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from xxhash import xxh3_64_digest
 
-from anytimerec.ingest.hooks import assignment_of
+from anytimerec.ingest.hooks import assignment_of, forgive_header_names
 from anytimerec.ingest.settings import KafkaSettings
 from anytimerec.store import offsets
 from anytimerec.store.clock import now_ms
@@ -22,9 +22,10 @@ log = structlog.get_logger()
 
 Record = ConsumerRecord[bytes, bytes]
 
-# One read is one transaction. These bound its memory, and how long it holds SQLite's write lock.
-MAX_READ_RECORDS = 50_000
-MAX_FETCH_BYTES = 4 * 2**20
+# One read is one transaction. Larger ones cost less CPU for each record, but a quiet shop's event waits for a whole
+# read of another shop's backlog, and so does a Record call that needs SQLite's write lock.
+READ_BYTES = 2**20
+FIRST_TURN_RECORDS, LONGEST_TURN_RECORDS = 4, 256
 # After this long without news of a partition, its topic may have been replaced unseen.
 SILENCE_MS = 5_000
 COMMIT_INTERVAL_MS = 5_000
@@ -63,14 +64,15 @@ def _after(start: Position, records: Sequence[Record], next_offset: int) -> Posi
 
 
 def new_consumer(settings: KafkaSettings, group: str | None) -> AIOKafkaConsumer:
+    forgive_header_names()
     return AIOKafkaConsumer(
         **settings.client_options(),
         group_id=group,
         isolation_level="read_committed",
         enable_auto_commit=False,
         auto_offset_reset="none",  # a silent reset would hide lost records
-        fetch_max_bytes=MAX_FETCH_BYTES,
-        max_partition_fetch_bytes=MAX_FETCH_BYTES,
+        fetch_max_bytes=32 * READ_BYTES,  # so that a few full partitions do not crowd the others out of a fetch
+        max_partition_fetch_bytes=READ_BYTES,  # a broker still sends a larger batch when it comes first in a fetch
         consumer_timeout_ms=1_000,  # how often the idle fetcher wakes
         heartbeat_interval_ms=1_000,  # a member learns of a rebalance from its heartbeat
         rebalance_timeout_ms=30_000,
@@ -106,15 +108,19 @@ class Reader:
     async def read(self, timeout_s: float) -> list[Stretch]:
         self._place()
         fetched: dict[TopicPartition, list[Record]] = {}
+        astray: dict[TopicPartition, int] = {}  # the first offset of each log that does not hold our offset
         try:
-            fetched = await self.consumer.getmany(timeout_ms=int(timeout_s * 1000), max_records=MAX_READ_RECORDS)
+            await self._take_turns(fetched, timeout_s)
         except OffsetOutOfRangeError as error:
-            return await self._recover(error.args[0])
+            astray = await self.consumer.beginning_offsets(list(error.args[0]))
         except NoOffsetForPartitionError:
             pass  # a partition arrived during the wait, and the next read places it
         if assignment_of(self.consumer) is not self._assignment:
             return []
-        stretches = [await self._advance(partition, fetched.get(partition, [])) for partition in self._cursors]
+        stretches = [
+            self._resume(one, astray[one]) if one in astray else await self._advance(one, fetched.get(one, []))
+            for one in self._cursors
+        ]
         return [stretch for stretch in stretches if stretch.end != stretch.start]
 
     async def commit_to_kafka(self) -> None:
@@ -137,6 +143,20 @@ class Reader:
                 self._cursors[partition] = _Cursor(stored, now, now, verified=not stored.fingerprint)
                 self.consumer.seek(partition, stored.last_offset if stored.fingerprint else max(stored.next_offset, 0))
 
+    async def _take_turns(self, fetched: dict[TopicPartition, list[Record]], timeout_s: float) -> None:
+        """Wait for a record, then fill `fetched` from each partition in turn, so that no backlog holds up the rest."""
+        fetched |= await self.consumer.getmany(timeout_ms=int(timeout_s * 1000), max_records=1)
+        waiting, turn, size = list(self._cursors) if fetched else [], FIRST_TURN_RECORDS, 0
+        while waiting and size < READ_BYTES:
+            partitions, waiting = waiting, []
+            for partition in partitions:
+                records = (await self.consumer.getmany(partition, max_records=turn)).get(partition, [])
+                fetched.setdefault(partition, []).extend(records)
+                size += sum([max(record.serialized_value_size, 32) for record in records])  # empty ones cost too
+                if len(records) == turn:
+                    waiting.append(partition)
+            turn = min(2 * turn, LONGEST_TURN_RECORDS)
+
     async def _advance(self, partition: TopicPartition, records: list[Record]) -> Stretch:
         cursor = self._cursors[partition]
         start = cursor.position
@@ -156,14 +176,8 @@ class Reader:
         cursor.position = _after(start, records, reached)._replace(lag_records=max(log_end - reached, 0))
         return Stretch(start, cursor.position, records)
 
-    async def _recover(self, partitions: Iterable[TopicPartition]) -> list[Stretch]:
-        """Go on from an offset that lies outside the log, at either end."""
-        firsts = await self.consumer.beginning_offsets(list(partitions))
-        if assignment_of(self.consumer) is not self._assignment:
-            return []
-        return [self._resume(partition, first) for partition, first in firsts.items()]
-
     def _resume(self, partition: TopicPartition, first_offset: int) -> Stretch:
+        """Go on from an offset that lies outside the log, at either end."""
         cursor = self._cursors[partition]
         start = cursor.position
         if first_offset <= (start.next_offset if cursor.verified else start.last_offset):
