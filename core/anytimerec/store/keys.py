@@ -10,6 +10,8 @@ from anytimerec.store.errors import NotFoundError
 
 READ, WRITE, ADMIN, OPERATOR = SCOPES = "read", "write", "admin", "operator"  # each includes those before it
 
+_PREFIX = "atr_"  # lets secret scanners know a key
+
 
 class Key(NamedTuple):
     id: str
@@ -36,7 +38,7 @@ def create(database: Database, scope: str, tenant_id: str | None, at_ms: int) ->
     if (scope == OPERATOR) != (tenant_id is None):
         raise InvalidInputError("an operator key has no tenant, and every other key has one")
     key_id = secrets.token_hex(6)
-    secret = f"atr_{key_id}_{secrets.token_hex(32)}"
+    secret = f"{_PREFIX}{key_id}_{secrets.token_hex(32)}"
     sql = "INSERT INTO api_keys (id, digest, scope, tenant, created_ms) VALUES (?, ?, ?, ?, ?)"
     database.run(sql, key_id, digest(secret), scope, tenant_id, at_ms)
     return get(database, key_id), secret
@@ -56,7 +58,8 @@ def get(database: Database, key_id: str, tenant_id: str | None = None) -> Key:
 
 
 def revoke(database: Database, key_id: str, at_ms: int, tenant_id: str | None = None) -> Key:
-    get(database, key_id, tenant_id)
+    """`key_id` may also be the whole key, which is all that somebody who finds a leaked one has."""
+    key_id = get(database, key_id.removeprefix(_PREFIX).partition("_")[0], tenant_id).id
     database.run("UPDATE api_keys SET revoked_ms = ? WHERE id = ? AND revoked_ms IS NULL", at_ms, key_id)
     return get(database, key_id)
 

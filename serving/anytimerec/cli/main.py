@@ -8,7 +8,10 @@ from anytimerec.cli.dead_letters import dead_letters
 from anytimerec.cli.demo import demo
 from anytimerec.cli.evaluate import evaluate
 from anytimerec.cli.importing import import_command
+from anytimerec.cli.keys import key
+from anytimerec.cli.recommend import recommend
 from anytimerec.cli.run import run
+from anytimerec.cli.status import status
 from anytimerec.cli.tenants import tenant
 from anytimerec.cli.usage import usage
 from anytimerec.cli.versions import model
@@ -33,6 +36,9 @@ def main() -> None:
 
 main.add_command(demo)
 main.add_command(run)
+main.add_command(recommend)
+main.add_command(status)
+main.add_command(key)
 main.add_command(import_command)
 main.add_command(build)
 main.add_command(evaluate)

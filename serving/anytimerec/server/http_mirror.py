@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from google.protobuf.message import Message
 
 from anytimerec.events.event import from_json
-from anytimerec.server import json_mapping, metrics
+from anytimerec.server import json_mapping, metrics, openapi
 from anytimerec.server.errors import failure
 from anytimerec.server.recommender import Recommender
 from anytimerec.server.rpcs import Rpc, http_path
@@ -33,6 +33,10 @@ def add_routes(app: web.Application, site: Site, rpcs: Sequence[Rpc], recommende
         request = json_mapping.decode(body, _Record)
         return recommender.record_encoded(request.tenant or "", request.events, from_json, key)
 
+    async def describe(_: web.Request) -> web.Response:
+        return json_response(openapi.document([rpc.method for rpc in rpcs]))
+
+    app.router.add_get("/openapi.json", describe)
     for rpc in rpcs:
         answer = record if rpc.method.name == "Record" else _from_json(rpc)
         app.router.add_post(http_path(rpc.method), _handler(rpc.method.name, answer, site, pool))

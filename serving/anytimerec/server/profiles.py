@@ -8,6 +8,7 @@ from anytimerec.model.scorer import Profile
 from anytimerec.store import histories
 from anytimerec.store.database import Database
 from anytimerec.store.tenants import Tenant
+from anytimerec.training.purchases import profile_of
 
 NOBODY = Profile(np.zeros(0, np.int32), np.zeros(0, np.uint32))
 
@@ -25,5 +26,4 @@ def warm_up() -> None:
 
 
 def _profile(lines: LineArray) -> Profile:
-    _, owned = owned_purchases(np.array([0, len(lines)]), lines)
-    return Profile(owned["item"].copy(), np.minimum(owned["time_ms"] // 1000, 2**32 - 1).astype(np.uint32))
+    return profile_of(owned_purchases(np.array([0, len(lines)]), lines)[1])
