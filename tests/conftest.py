@@ -6,7 +6,7 @@ import pytest
 from anytimerec.store import tenants
 from anytimerec.store.store import Store
 
-pytest_plugins = ["tests.kafka_broker"]
+pytest_plugins = ["tests.kafka_broker", "tests.servers"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 hypothesis.settings.load_profile("seeded")

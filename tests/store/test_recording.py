@@ -119,6 +119,7 @@ def test_erasure_keeps_only_later_purchases_in_any_order(database, tenant, order
     assert tenants.get(database, tenant.id)[6:10] == (1, 2, 1, 1)  # users, items, pairs, lines
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_erased_ids_are_gone_from_the_database_files(database, tenant):
     users = [f"person-{n * 7919 % 3001:04}@example.org" for n in range(3000)]
     rng = Random(0)

@@ -59,9 +59,8 @@ class Database:
 
     def pages(self, sql: str, *parameters: object, size: int) -> Iterator[list[Row]]:
         """Read a long result in bounded memory. Call it inside `snapshot`."""
-        with self._guarded(), self.engine.stream(self._connection(), sql, parameters) as cursor:
-            while page := cursor.fetchmany(size):
-                yield page
+        with self._guarded():
+            yield from self.engine.pages(self._connection(), sql, parameters, size)
 
     def run(self, sql: str, *parameters: object) -> int:
         """Run a statement, and return how many rows it changed."""

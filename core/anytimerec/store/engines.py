@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,8 +31,8 @@ class Engine(Protocol):
 
     def execute_many(self, connection: Any, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
 
-    def stream(self, connection: Any, sql: str, parameters: Sequence[object]) -> AbstractContextManager[Any]:
-        """Give a cursor that does not hold its whole result in memory."""
+    def pages(self, connection: Any, sql: str, parameters: Sequence[object], size: int) -> Iterator[list[Any]]:
+        """Read a result without holding all of it in memory."""
 
     def among(self, sql: str, keys: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         """Turn a query with `IN (...)` into real ones, each with the parameters that stand for its keys."""
@@ -98,8 +98,10 @@ class Sqlite:
     def execute_many(self, connection: sqlite3.Connection, sql: str, rows: Iterable[Sequence[object]]) -> None:
         connection.executemany(sql, rows)
 
-    def stream(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[object]) -> closing[Any]:
-        return closing(connection.execute(sql, parameters))
+    def pages(self, connection: Any, sql: str, parameters: Sequence[object], size: int) -> Iterator[list[Any]]:
+        with closing(connection.execute(sql, parameters)) as cursor:
+            while page := cursor.fetchmany(size):
+                yield page
 
     def among(self, sql: str, keys: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         for start in range(0, len(keys), _KEYS_PER_QUERY):

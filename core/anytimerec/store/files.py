@@ -9,11 +9,15 @@ from typing import Protocol
 import numpy as np
 
 from anytimerec.events.limits import InvalidInputError
+from anytimerec.store import extras
 from anytimerec.store.errors import NotFoundError, UnavailableError
 
 
 class Files(Protocol):
     """Names look like `<tenant id>/<file>`."""
+
+    def create(self) -> None:
+        """Make the folder. Until then a read takes its absence for an outage, and not for the loss of every file."""
 
     def write(self, name: str, parts: Iterable[memoryview]) -> None:
         """Store the parts, joined, and return once they are durable."""
@@ -34,12 +38,21 @@ def files_at(url: str) -> Files:
     scheme, separator, rest = url.partition("://")
     if not separator or scheme == "file":
         return Folder(Path(rest or url))
+    if scheme == "s3":
+        extras.require("s3", "An s3:// model store")
+        from anytimerec.store.bucket import Bucket
+
+        return Bucket(url)
     raise InvalidInputError("the model store must be a folder or an s3:// URL")
 
 
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
+
+    def create(self) -> None:
+        with _guarded():
+            self.root.mkdir(parents=True, exist_ok=True)
 
     def write(self, name: str, parts: Iterable[memoryview]) -> None:
         path = self.root / name

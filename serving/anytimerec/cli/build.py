@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import click
 from anytimerec.cli.options import json_option, print_json, setting, store_options, tenant_option
 
 if TYPE_CHECKING:
+    from anytimerec.builder.workers import Workers
     from anytimerec.store.store import Store
 
 workers_option = setting(
@@ -23,6 +25,31 @@ workers_option = setting(
 )
 
 
+def _check_dask(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
+    if address:
+        from anytimerec.store import extras
+
+        if not re.fullmatch(r"((tcp|tls)://)?[\w.:\[\]-]+:\d+", address):
+            raise click.BadParameter("must be HOST:PORT, tcp://HOST:PORT or tls://HOST:PORT")
+        extras.require("dask", "--dask")
+    return address
+
+
+dask_option = setting(
+    "--dask", metavar="ADDRESS", callback=_check_dask, help="Build on this Dask scheduler's workers, not on this host."
+)
+
+
+def start_workers(count: int, dask: str | None, prepare: Callable[[], None]) -> "Workers":
+    if dask:
+        from anytimerec.builder.remote import DaskWorkers
+
+        return DaskWorkers(dask, prepare)
+    from anytimerec.builder.workers import LocalWorkers
+
+    return LocalWorkers(count, prepare)
+
+
 @click.command()
 @store_options
 @tenant_option
@@ -30,8 +57,9 @@ workers_option = setting(
     "--cpu-seconds", type=click.FloatRange(0.05, 1e9), required=True, help="The most that the build may cost."
 )
 @workers_option
+@dask_option
 @json_option
-def build(store: "Store", tenant: str, cpu_seconds: float, build_workers: int, as_json: bool) -> None:
+def build(store: "Store", tenant: str, cpu_seconds: float, build_workers: int, dask: str | None, as_json: bool) -> None:
     """Build now, on top of the periodic budget. A running builder does the work if there is one."""
     from anytimerec.cli.terminal import progress_bar
     from anytimerec.store import ledger, tenants
@@ -41,11 +69,12 @@ def build(store: "Store", tenant: str, cpu_seconds: float, build_workers: int, a
         raise click.BadParameter("must be a number", param_hint="--cpu-seconds")
     database = store.database
     before = tenants.find(database, tenant)
+    store.files.create()
     grant_id = ledger.grant(database, before.id, round(cpu_seconds * ledger.US_PER_S), now_ms())
     try:
         with progress_bar() as show:
             if ledger.build(database, before.id).has_work(before):
-                _see_through(store, grant_id, build_workers, show)
+                _see_through(store, grant_id, functools.partial(start_workers, build_workers, dask), show)
     finally:
         ledger.close_grant(database, grant_id, now_ms())
 
@@ -64,7 +93,12 @@ def build(store: "Store", tenant: str, cpu_seconds: float, build_workers: int, a
         click.echo(f"Spent {spent:.2f} CPU-seconds. The latest model is version {after.latest_version}. {verdict}")
 
 
-def _see_through(store: "Store", grant_id: str, workers: int, show: Callable[[str, float, float | None], None]) -> None:
+def _see_through(
+    store: "Store",
+    grant_id: str,
+    workers: Callable[[Callable[[], None]], "Workers"],
+    show: Callable[[str, float, float | None], None],
+) -> None:
     """Wait until the grant is closed, and be its builder if nobody else is."""
     from anytimerec.store import builders, ledger
     from anytimerec.store.clock import now_ms
@@ -87,11 +121,10 @@ def _see_through(store: "Store", grant_id: str, workers: int, show: Callable[[st
         check()
     if not closed.is_set():
         from anytimerec.builder.builder import Builder
-        from anytimerec.builder.workers import LocalWorkers
         from anytimerec.cli.logs import configure_logging
         from anytimerec.cli.signals import stop_on_signals
 
         prepare = functools.partial(configure_logging, "warning", "builder")
         prepare()
         stop_on_signals(closed)
-        Builder(store, LocalWorkers(workers, prepare), grant_id).run(closed, check)
+        Builder(store, workers(prepare), grant_id).run(closed, check)

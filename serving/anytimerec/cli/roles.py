@@ -3,6 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
+from anytimerec.cli.build import start_workers
 from anytimerec.cli.logs import configure_logging
 from anytimerec.cli.supervisor import Lifeline, Vitals
 
@@ -18,11 +19,10 @@ def ingest(store: "Store", kafka: "KafkaSettings", lifeline: Lifeline) -> None:
     consume(store, kafka, lifeline.stop, lifeline.pulse)
 
 
-def builder(store: "Store", workers: int, log_level: str, lifeline: Lifeline) -> None:
+def builder(store: "Store", workers: int, dask: str | None, log_level: str, lifeline: Lifeline) -> None:
     from anytimerec.builder.builder import Builder
-    from anytimerec.builder.workers import LocalWorkers
 
-    pool = LocalWorkers(workers, functools.partial(configure_logging, log_level, "build worker"))
+    pool = start_workers(workers, dask, functools.partial(configure_logging, log_level, "build worker"))
     Builder(store, pool).run(lifeline.stop, lifeline.pulse)
 
 

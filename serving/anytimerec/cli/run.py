@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from anytimerec.cli.build import workers_option
+from anytimerec.cli.build import dask_option, workers_option
 from anytimerec.cli.kafka import kafka_options
 from anytimerec.cli.options import setting, store_options
 from anytimerec.cli.serving import server_options
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @store_options
 @server_options
 @workers_option
+@dask_option
 @kafka_options
 @setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 def run(
@@ -35,6 +36,7 @@ def run(
     store: "Store",
     server: "ServerSettings",
     build_workers: int,
+    dask: str | None,
     kafka: "KafkaSettings | None",
     log_level: str,
 ) -> None:
@@ -44,7 +46,7 @@ def run(
     if "ingest" in role and kafka is None:
         raise click.UsageError("the ingest role needs --kafka")
     stop_on_signals(stop := threading.Event())
-    service(role or ("ingest", "builder", "server"), store, server, build_workers, kafka, log_level).run(stop)
+    service(role or ("ingest", "builder", "server"), store, server, build_workers, kafka, log_level, dask).run(stop)
 
 
 def service(
@@ -54,6 +56,7 @@ def service(
     build_workers: int,
     kafka: "KafkaSettings | None",
     log_level: str,
+    dask: str | None = None,
 ) -> "Supervisor":
     """Check all that can be checked before any process starts, and wire the roles."""
     from dataclasses import replace
@@ -68,12 +71,13 @@ def service(
     server = replace(server, recommender="server" in wanted)
     tenants.find(store.database, tenants.DEFAULT)
     check_can_listen(store, server)
+    store.files.create()
     store.database.close()
 
     serving = partial(roles.server, store, server)
     chosen = [Role("server", serving)] * server.workers if server.recommender else [Role("probes", serving)]
     if "builder" in wanted:
-        chosen.append(Role("builder", partial(roles.builder, store, build_workers, log_level)))
+        chosen.append(Role("builder", partial(roles.builder, store, build_workers, dask, log_level)))
     if "ingest" in wanted and kafka:
         chosen.append(Role("ingest", partial(roles.ingest, store, kafka)))
     return Supervisor(chosen, log_level)
