@@ -13,6 +13,7 @@ from aiohttp import web
 from anytimerec.server import http_mirror, rpcs
 from anytimerec.server.access import TRUSTED
 from anytimerec.server.admin import Admin
+from anytimerec.server.dashboard import routes as dashboard
 from anytimerec.server.fairness import THREADS
 from anytimerec.server.grpc_server import GrpcServer
 from anytimerec.server.recommender import Recommender
@@ -41,6 +42,7 @@ def answering(site: Site, settings: ServerSettings, app: web.Application) -> Ite
         administration = [_on(site.office, rpc) for rpc in rpcs.bind(rpcs.ADMIN, Admin(site.store, changed))]
         served = [*rpcs.bind(rpcs.RECOMMENDER, recommender), *administration]
         http_mirror.add_routes(app, site, served, recommender, pool)
+        dashboard.add_routes(app, site)
 
         warm_up()
         with suppress(UnavailableError):
