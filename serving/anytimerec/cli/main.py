@@ -7,6 +7,7 @@ from anytimerec.cli.build import build
 from anytimerec.cli.dead_letters import dead_letters
 from anytimerec.cli.demo import demo
 from anytimerec.cli.evaluate import evaluate
+from anytimerec.cli.export import export
 from anytimerec.cli.importing import import_command
 from anytimerec.cli.keys import key
 from anytimerec.cli.recommend import recommend
@@ -14,7 +15,9 @@ from anytimerec.cli.run import run
 from anytimerec.cli.status import status
 from anytimerec.cli.tenants import tenant
 from anytimerec.cli.usage import usage
+from anytimerec.cli.users import user
 from anytimerec.cli.versions import model
+from anytimerec.cli.why_not import why_not
 
 
 class _Commands(click.Group):
@@ -48,3 +51,6 @@ main.add_command(backup)
 main.add_command(restore)
 main.add_command(tenant)
 main.add_command(usage)
+main.add_command(why_not)
+main.add_command(export)
+main.add_command(user)
