@@ -29,8 +29,10 @@ def draw_anchors(incidence: Incidence, count: int, seed: int) -> list[Anchor]:
     """
     users, items = incidence.shape
     buyers = np.flatnonzero(np.diff(incidence.by_user.indptr))
+    lots = _lots(users, seed, 0)[buyers]
+    winners = np.argpartition(lots, count)[:count] if count < len(lots) else np.arange(len(lots))
     anchors = []
-    for user in buyers[np.argsort(_lots(users, seed, 0)[buyers])[:count]].tolist():
+    for user in buyers[winners[np.argsort(lots[winners])]].tolist():
         bought = _members(incidence.by_user, user)
         anchors.append(Anchor(user, int(bought[_lots(items, seed, 1 + user)[bought].argmin()])))
     return anchors
@@ -44,21 +46,22 @@ class KernelSelector:
     """
 
     def __init__(self, incidence: Incidence, gamma: float | None = None) -> None:
-        self._by_user, self._by_item, self._gamma = incidence.by_user, incidence.by_item, gamma
+        self._incidence, self._transposed = incidence, Incidence(incidence.by_item, incidence.by_user)
+        self._gamma = gamma
 
     @cached_property
     def user_gamma(self) -> float:
-        return _scaled_gamma(self._by_user, self._by_item) if self._gamma is None else self._gamma
+        return _scaled_gamma(self._incidence) if self._gamma is None else self._gamma
 
     @cached_property
     def item_gamma(self) -> float:
-        return _scaled_gamma(self._by_item, self._by_user) if self._gamma is None else self._gamma
+        return _scaled_gamma(self._transposed) if self._gamma is None else self._gamma
 
     def users(self, anchor: Anchor) -> Weights:
-        return _rbf(self._by_user, self._by_item, anchor.user, self.user_gamma)
+        return _rbf(self._transposed, anchor.user, self.user_gamma)
 
     def items(self, anchor: Anchor) -> Weights:
-        return _rbf(self._by_item, self._by_user, anchor.item, self.item_gamma)
+        return _rbf(self._incidence, anchor.item, self.item_gamma)
 
 
 class PopularitySelector:
@@ -71,7 +74,7 @@ class PopularitySelector:
         return self._window(self._ranked_users, anchor.user, self._incidence.shape[0])
 
     def items(self, anchor: Anchor) -> Weights:
-        popularity = _sums(self._incidence.by_item, self.users(anchor))
+        popularity = self._incidence.sum_over_buyers(self.users(anchor))
         return self._window(_ranked(popularity), anchor.item, len(popularity))
 
     @cached_property
@@ -85,9 +88,13 @@ class PopularitySelector:
         return weights
 
 
+Selector = KernelSelector | PopularitySelector
+
+
 def _ranked(popularity: NDArray[np.number]) -> NDArray[np.intp]:
     """Those with any purchase, the least popular first."""
-    return np.argsort(popularity, kind="stable")[len(popularity) - np.count_nonzero(popularity) :]
+    narrow = popularity.astype(np.min_scalar_type(int(popularity.max(initial=0))))  # NumPy radix-sorts 16-bit numbers
+    return np.argsort(narrow, kind="stable")[len(popularity) - np.count_nonzero(popularity) :]
 
 
 def _lots(count: int, seed: int, stream: int) -> NDArray[np.float64]:
@@ -95,24 +102,19 @@ def _lots(count: int, seed: int, stream: int) -> NDArray[np.float64]:
     return np.random.default_rng([seed, stream]).random(count)
 
 
-def _rbf(rows: Lists, columns: Lists, row: int, gamma: float) -> Weights:
-    """For sets, ‖a − b‖² = |a| + |b| − 2|a ∩ b|."""
-    sizes = np.diff(rows.indptr)
-    sharers = np.concatenate([_members(columns, column) for column in _members(rows, row).tolist()])
-    squared_distances = sizes + sizes[row] - 2 * np.bincount(sharers, minlength=len(sizes))
+def _rbf(incidence: Incidence, column: int, gamma: float) -> Weights:
+    """The kernel between one column and each of them. For sets, ‖a − b‖² = |a| + |b| − 2|a ∩ b|."""
+    members = np.zeros(incidence.shape[0], np.float32)
+    members[_members(incidence.by_item, column)] = 1
+    squared_distances = incidence.popularity + incidence.popularity[column] - 2 * incidence.sum_over_buyers(members)
     return np.asarray(np.exp(-gamma * squared_distances), np.float32)
 
 
-def _scaled_gamma(rows: Lists, columns: Lists) -> float:
+def _scaled_gamma(incidence: Incidence) -> float:
     """Two rows, drawn in proportion to their sizes, lie 2 Σ q(1 − q) apart if a row holds a column with chance q."""
-    chances = _sums(columns, np.diff(rows.indptr) / max(len(rows.indices), 1))
-    return _TYPICAL_EXPONENT / max(float(2 * chances @ (1 - chances)), 1)
-
-
-def _sums(lists: Lists, values: NDArray[np.floating]) -> NDArray[np.float64]:
-    """The sum of `values` over the members of each list."""
-    running = np.r_[0, np.cumsum(values[lists.indices], dtype=np.float64)]
-    return np.asarray(np.diff(running[lists.indptr]))
+    sizes = np.diff(incidence.by_user.indptr)
+    chances = incidence.sum_over_buyers(sizes.astype(np.float32)) / max(sizes.sum(), 1)
+    return _TYPICAL_EXPONENT / max(float(2 * np.sum(chances * (1 - chances))), 1)
 
 
 def _members(lists: Lists, row: int) -> NDArray[np.int32]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from anytimerec.algorithms.aggregation import LocalModels
-from anytimerec.algorithms.anchors import Anchor, KernelSelector, PopularitySelector, draw_anchors
+from anytimerec.algorithms.anchors import Anchor, KernelSelector, PopularitySelector, Selector, draw_anchors
 from anytimerec.algorithms.incidence import Incidence
 from anytimerec.algorithms.jaccard import Jaccard
 from anytimerec.algorithms.slim import Slim
@@ -20,9 +20,9 @@ def fit_lsme(
     matrix: Any,
     local_models: int = 20,
     alpha: float = 40,
-    l2: float = 100,
+    l2: float = 30,
     l1: float = 1,
-    neighbors: int | None = 100,
+    neighbors: int | None = 200,
     seed: int = 0,
     threads: int = 1,
 ) -> "sparse.csr_array[np.float32]":
@@ -79,7 +79,7 @@ def _anchors(incidence: Incidence, local_models: int, seed: int) -> list[Anchor]
 def _fit(
     incidence: Incidence,
     anchors: list[Anchor],
-    selector: KernelSelector | PopularitySelector,
+    selector: Selector,
     l2: float,
     l1: float,
     neighbors: int | None,

@@ -11,6 +11,7 @@ from anytimerec.algorithms.orderings import Ordering, PairOrder, pair_order
 from anytimerec.jit import kernel
 
 _VISITS_BETWEEN_CLOCK_READINGS = 20_000
+_ROWS_IN_CACHE = 256
 _ITEM_BITS = 0xFFFF_FFFF
 
 
@@ -37,8 +38,7 @@ class PairWork:
         self._floors = np.zeros(items, np.int64)
         if table is not None:
             self._sizes[: table.shape[0]] = np.diff(table.indptr)
-            keys = table.data.view(np.int32).astype(np.int64) << 32 | _ITEM_BITS - table.indices.astype(np.int64)
-            self._keys[np.arange(2 * self._k) < self._sizes[:, None]] = keys
+            _pack(self._keys, self._sizes, np.array(table.indices, np.int32), np.array(table.data).view(np.int32))
 
     @property
     def complete(self) -> bool:
@@ -53,12 +53,13 @@ class PairWork:
     def table(self) -> "sparse.csr_array[np.float32]":
         """Row i holds item i's neighbors, best first."""
         items = len(self._sizes)
-        sizes = np.minimum(self._sizes, self._k)
-        best = np.sort(self._keys[:, : self._sizes.max(initial=0)])[:, ::-1][:, : self._k]
-        keys = best[best > 0]
-        similarities = (keys >> 32).astype(np.int32).view(np.float32)
-        neighbors = (~keys).astype(np.int32)
-        return sparse.csr_array((similarities, neighbors, np.r_[0, np.cumsum(sizes)].astype(np.int32)), (items, items))
+        bounds = np.r_[0, np.cumsum(np.minimum(self._sizes, self._k))].astype(np.int32)
+        neighbors, similarities = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+        for first in range(0, items, _ROWS_IN_CACHE):
+            rows = slice(first, first + _ROWS_IN_CACHE)
+            ascending = np.sort(self._keys[rows, : self._sizes[rows].max()])
+            _unpack(ascending, bounds[first:], neighbors, similarities.view(np.int32))
+        return sparse.csr_array((similarities, neighbors, bounds), (items, items))
 
 
 def anytime_jaccard(
@@ -73,6 +74,23 @@ def anytime_jaccard(
     while not pairs.complete and time.thread_time() < deadline:
         pairs.work()
     return pairs.table()
+
+
+@kernel
+def _pack(keys: Any, sizes: Any, neighbors: Any, similarity_bits: Any) -> None:
+    entry = 0
+    for row, size in enumerate(sizes):
+        for place in range(size):
+            keys[row, place] = np.int64(similarity_bits[entry]) << 32 | _ITEM_BITS - neighbors[entry]
+            entry += 1
+
+
+@kernel
+def _unpack(ascending: Any, bounds: Any, neighbors: Any, similarity_bits: Any) -> None:
+    for row in range(len(ascending)):
+        for entry in range(bounds[row], bounds[row + 1]):
+            key = ascending[row, bounds[row] - entry - 1]
+            neighbors[entry], similarity_bits[entry] = ~key, key >> 32
 
 
 @kernel

@@ -15,9 +15,9 @@ METHODS: dict[str, dict[str, Any]] = {
     "jaccard-arbitrary": {},
     "jaccard-popular": {},
     "jaccard-lsh": {},
-    "slim": {},
-    "lsme": {},
-    "mra-borda": {"selection": "kernel", "l2": 50, "l1": 0.5},  # the kernels shrink the data, so less penalty is needed
+    "slim": {"neighbors": 200},
+    "lsme": {"neighbors": 200, "l2": 30},  # a local model has less data, so it needs less penalty
+    "mra-borda": {"selection": "kernel", "l2": 50, "l1": 0.5},
     "mra-score": {"selection": "kernel", "l2": 50, "l1": 0.5},
 }
 

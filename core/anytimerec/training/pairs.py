@@ -1,7 +1,5 @@
 """The Jaccard stage of the three anytime methods: a first build pair by pair, and after it the usual row refresh."""
 
-from functools import cached_property
-
 import numpy as np
 
 from anytimerec.algorithms.orderings import Ordering, PairOrder, pair_order
@@ -14,11 +12,15 @@ from anytimerec.training.drift import POPULARITY
 from anytimerec.training.rows import JaccardStage
 
 # These are in the model only while the first build lasts.
-_PLACE = "pairs.place"  # a note: the tree's depth, and the next step
-_LINE_UP = "pairs.line_up"
 _MISSED = "pairs.missed"  # each row's debt for the data that has changed since the first pairs were computed
+_LINE_UP = "pairs.line_up"
+_PLACE = "pairs.place"  # a note: the tree's depth, and the next step
 
-_STORING_S_PER_NEIGHBOR = 2e-8
+# Generous costs of the steps that cannot stop part of the way.
+_RESUMING_S_PER_LINE = 1e-8
+_HASHING_S_PER_LINE = 6e-8
+_TREE_S_PER_ITEM = 4e-6
+_S_PER_NEIGHBOR = 3e-8  # to store the table, and again to resume from it
 
 _ORDERINGS: dict[str, Ordering] = {"jaccard-arbitrary": "arbitrary", "jaccard-popular": "popular", "jaccard-lsh": "lsh"}
 
@@ -32,39 +34,47 @@ class PairStage(JaccardStage):
             super().absorb()
             return
         else:
-            order = pair_order(self.incidence, _ORDERINGS[self.settings.method], self.settings.seed)
-            arrays |= {_LINE_UP: order.items, _MISSED: np.zeros(count, np.float32)}
-            self.model.notes[_PLACE] = [order.depth, 0]
+            arrays[_MISSED] = np.zeros(count, np.float32)
         arrays[POPULARITY] = self.incidence.popularity
 
     def pending(self) -> int:
-        if _PLACE not in self.model.notes:
+        if _MISSED not in self.model.arrays:
             return super().pending()
-        depth, step = self.model.notes[_PLACE]
-        return len(self.model.arrays[_LINE_UP]) - int(step // (depth + 1))
+        depth, step = self.model.notes.get(_PLACE, (0, 0))
+        return self.model.item_count - int(step // (depth + 1))
 
     def work(self, allowance: Allowance) -> bool:
-        if _PLACE not in self.model.notes:
+        if _MISSED not in self.model.arrays:
             return super().work(allowance)
-        count = self.model.item_count
-        storing_s = _STORING_S_PER_NEIGHBOR * count * min(self.settings.neighbors, count)
-        if allowance.left_s <= storing_s:
+        if _PLACE in self.model.notes:
+            return self._compute_pairs(allowance)
+        if ordered := self._order(allowance):
+            self._compute_pairs(allowance)
+        return ordered
+
+    def _order(self, allowance: Allowance) -> bool:
+        ordering = _ORDERINGS[self.settings.method]
+        tree_s = _HASHING_S_PER_LINE * len(self.purchases.items) + _TREE_S_PER_ITEM * self.model.item_count
+        if ordering == "lsh" and allowance.left_s <= tree_s:
             return False
-        pairs = self._pairs
+        order = pair_order(self.incidence, ordering, self.settings.seed)
+        self.model.arrays[_LINE_UP], self.model.notes[_PLACE] = order.items, [order.depth, 0]
+        return True
+
+    def _compute_pairs(self, allowance: Allowance) -> bool:
+        model, count = self.model, self.model.item_count
+        depth, step = model.notes[_PLACE]
+        storing_s = _S_PER_NEIGHBOR * count * min(self.settings.neighbors, count)
+        if allowance.left_s <= _RESUMING_S_PER_LINE * len(self.purchases.items) + storing_s * (2 if step else 1):
+            return False
+        table = model.table(JACCARD).whole(count) if step else None
+        pairs = PairWork(self.incidence, PairOrder(model.arrays[_LINE_UP], depth), self.settings.neighbors, step, table)
         pairs.work()
         while not pairs.complete and allowance.left_s > storing_s:
             pairs.work()
-        self.model.tables[JACCARD] = Table(np.arange(count, dtype=np.int32), Rows.of(pairs.table()))
-        self.model.notes[_PLACE] = [pairs.order.depth, pairs.step]
+        model.tables[JACCARD] = Table(np.arange(count, dtype=np.int32), Rows.of(pairs.table()))
+        model.notes[_PLACE] = [depth, pairs.step]
         if pairs.complete:
-            del self.model.notes[_PLACE], self.model.arrays[_LINE_UP]
-            self.model.arrays[f"{self.name}.debt"] = self.model.arrays.pop(_MISSED)
+            del model.notes[_PLACE], model.arrays[_LINE_UP]
+            model.arrays[f"{self.name}.debt"] = model.arrays.pop(_MISSED)
         return True
-
-    @cached_property
-    def _pairs(self) -> PairWork:
-        depth, step = self.model.notes[_PLACE]
-        table = self.model.table(JACCARD).whole(self.model.item_count) if step else None
-        return PairWork(
-            self.incidence, PairOrder(self.model.arrays[_LINE_UP], depth), self.settings.neighbors, step, table
-        )
