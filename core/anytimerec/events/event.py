@@ -77,7 +77,7 @@ def to_milliseconds(timestamp: str | float) -> int:
     """Read RFC 3339 text, or Unix seconds or milliseconds. Text without an offset is in UTC."""
     if isinstance(timestamp, str) and (":" in timestamp or not _UNIX_TIME.fullmatch(timestamp)):
         try:
-            moment = datetime.fromisoformat(timestamp.upper())
+            moment = datetime.fromisoformat(timestamp.upper().replace("59:60", "59:59"))  # a leap second
         except ValueError:
             raise InvalidInputError("timestamp must be RFC 3339, or Unix seconds or milliseconds") from None
         milliseconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
