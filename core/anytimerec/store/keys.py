@@ -1,5 +1,6 @@
 """API keys. A key is 256 random bits, so a plain hash keeps it safe: there is nothing to guess."""
 
+import re
 import secrets
 from hashlib import sha256
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from anytimerec.store.errors import NotFoundError
 READ, WRITE, ADMIN, OPERATOR = SCOPES = "read", "write", "admin", "operator"  # each includes those before it
 
 _PREFIX = "atr_"  # lets secret scanners know a key
+_ADOPTABLE = re.compile(r"[!-~]{32,}")
+_INSERT = "INSERT INTO api_keys (id, digest, scope, tenant, created_ms) VALUES (?, ?, ?, ?, ?)"
 
 
 class Key(NamedTuple):
@@ -39,9 +42,16 @@ def create(database: Database, scope: str, tenant_id: str | None, at_ms: int) ->
         raise InvalidInputError("an operator key has no tenant, and every other key has one")
     key_id = secrets.token_hex(6)
     secret = f"{_PREFIX}{key_id}_{secrets.token_hex(32)}"
-    sql = "INSERT INTO api_keys (id, digest, scope, tenant, created_ms) VALUES (?, ?, ?, ?, ?)"
-    database.run(sql, key_id, digest(secret), scope, tenant_id, at_ms)
+    database.run(_INSERT, key_id, digest(secret), scope, tenant_id, at_ms)
     return get(database, key_id), secret
+
+
+def adopt(database: Database, secret: str, at_ms: int) -> None:
+    """Make the operator's own secret an operator key. One that is known already stays as it is, revoked or not."""
+    if not _ADOPTABLE.fullmatch(secret):
+        raise InvalidInputError("the operator key must be at least 32 random ASCII characters, without spaces")
+    sql = _INSERT + " ON CONFLICT (digest) DO NOTHING"
+    database.run(sql, secrets.token_hex(6), digest(secret), OPERATOR, None, at_ms)
 
 
 def every(database: Database, tenant_id: str | None = None) -> list[Key]:

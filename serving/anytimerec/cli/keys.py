@@ -17,11 +17,11 @@ def key() -> None:
 
 @key.command()
 @store_options
-@click.option("--tenant", help="The one shop that the key reaches.")
+@click.option("--tenant", default="", help="The one shop that the key reaches.")
 @click.option("--scope", type=click.Choice(["read", "write", "admin"]), help="Each includes those before it.")
 @click.option("--operator", is_flag=True, help="A key that administers every tenant and reads the metrics.")
 @json_option
-def create(store: "Store", tenant: str | None, scope: str | None, operator: bool, as_json: bool) -> None:
+def create(store: "Store", tenant: str, scope: str | None, operator: bool, as_json: bool) -> None:
     """Make a key, and show it this once. From the first key on, every call to the service needs one."""
     from anytimerec.server.admin import Admin
     from anytimerec.server.json_mapping import to_dict
@@ -40,9 +40,9 @@ def create(store: "Store", tenant: str | None, scope: str | None, operator: bool
 
 @key.command("list")
 @store_options
-@click.option("--tenant", help="Only this shop's keys.")
+@click.option("--tenant", default="", help="Only this shop's keys.")
 @json_option
-def list_keys(store: "Store", tenant: str | None, as_json: bool) -> None:
+def list_keys(store: "Store", tenant: str, as_json: bool) -> None:
     """List keys, without their secrets."""
     from anytimerec.cli.terminal import print_table
     from anytimerec.server.admin import Admin

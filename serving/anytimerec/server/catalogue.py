@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +58,7 @@ class Catalogue:
             self._numbers[item.item_id] = item.number
         numbers, (shelf, prices, kinds) = np.array([item.number for item in changed]), self.stock
 
-        def patched(array: NDArray[np.generic], values: list[object]) -> NDArray:  # type: ignore[type-arg]
+        def patched(array: NDArray[Any], values: list[Any]) -> NDArray[Any]:
             array = padded(array, len(self.ids), 0)
             array[numbers] = values
             return array

@@ -1,6 +1,6 @@
 """The gRPC port: our services, health checks and reflection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
@@ -30,8 +30,8 @@ class GrpcServer:
         services = sorted({rpc.method.containing_service.full_name for rpc in rpcs})
         for service in services:
             own = [rpc for rpc in rpcs if rpc.method.containing_service.full_name == service]
-            handlers = {rpc.method.name: grpc.unary_unary_rpc_method_handler(_handler(rpc, keyring)) for rpc in own}
-            server.add_registered_method_handlers(service, handlers)  # type: ignore[attr-defined]
+            handlers = {rpc.method.name: _handler(rpc, keyring) for rpc in own}
+            server.add_registered_method_handlers(service, handlers)
 
         self._health = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
@@ -53,7 +53,7 @@ class GrpcServer:
         self._server.stop(grace_s).wait()
 
 
-def _handler(rpc: Rpc, keyring: Keyring) -> Callable[[bytes, grpc.ServicerContext], bytes]:
+def _handler(rpc: Rpc, keyring: Keyring) -> "grpc.RpcMethodHandler[bytes, bytes]":
     parse, answer, observe = rpc.request_type.FromString, rpc.answer, metrics.DURATION.labels(rpc.method.name).observe
 
     def handle(payload: bytes, context: grpc.ServicerContext) -> bytes:
@@ -75,4 +75,4 @@ def _handler(rpc: Rpc, keyring: Keyring) -> Callable[[bytes, grpc.ServicerContex
         finally:
             observe(perf_counter() - started_s)
 
-    return handle
+    return grpc.unary_unary_rpc_method_handler(handle)

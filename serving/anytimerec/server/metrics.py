@@ -70,7 +70,7 @@ def _tenants(database: Database) -> list[Metric]:
 
     at_ms, every = now_ms(), tenants.every(database)
     sql = "SELECT id, created_ms FROM tenants JOIN versions ON tenant = id"
-    published_ms = dict(database.rows(sql + " AND version = coalesce(pinned_version, latest_version)"))
+    published_ms: dict[str, int] = dict(database.rows(sql + " AND version = coalesce(pinned_version, latest_version)"))
     for tenant in every:
         try:
             build = ledger.build(database, tenant.id)

@@ -26,7 +26,8 @@ _WELL_KNOWN: dict[str, Schema] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
 }
 _DECLARATION = re.compile(
-    r"(?P<comment>(?:^ *//.*\n)*)^(?:(?:message|service) (?P<outer>\w+)| +rpc (?P<rpc>\w+)| +[^/\n]* (?P<field>\w+) = )",
+    r"(?P<comment>(?:^ *//.*\n)*)"
+    r"^(?:(?:message|service) (?P<outer>\w+)| +rpc (?P<rpc>\w+)| +[^/\n]* (?P<field>\w+) = )",
     re.MULTILINE,
 )
 
@@ -56,7 +57,7 @@ def _operation(method: MethodDescriptor, schemas: dict[str, Schema]) -> Schema:
         "requestBody": body(method.input_type),
         "responses": {
             "200": {"description": "The reply.", **body(method.output_type)},
-            "default": {"description": "The call failed.", **body(pb.Error.DESCRIPTOR)},  # type: ignore[arg-type]
+            "default": {"description": "The call failed.", **body(pb.Error.DESCRIPTOR)},
         },
     }
 

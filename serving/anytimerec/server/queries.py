@@ -51,7 +51,7 @@ class Page:
 
     def write(self, ranking: Ranking, explain: Callable[[Items], list[list[int]]] | None = None) -> "Page":
         offset, ids, add = self.request.offset, self.shop.catalogue.ids, self.reply.items.add
-        items, scores, from_model = (column[offset:] for column in ranking) if offset else ranking
+        items, scores, from_model = Ranking._make(column[offset:] for column in ranking) if offset else ranking
         sources = from_model.tolist()
         for item, score, is_model in zip(items.tolist(), scores.tolist(), sources):  # noqa: B905
             add(item_id=ids[item], score=score, source="model" if is_model else "fallback")

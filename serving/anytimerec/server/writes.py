@@ -1,7 +1,7 @@
 """The two calls that change a shop: events, and the catalogue."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anytimerec.events.batch import Batch
 from anytimerec.events.event import Event
@@ -55,10 +55,10 @@ def update_items(database: Database, tenant: Tenant, changes: Sequence[pb.Item])
 
 
 def _update(change: pb.Item) -> ItemUpdate:
-    present = {field.name: value for field, value in change.ListFields()}
+    present: dict[str, Any] = {"item_id": "", **{field.name: value for field, value in change.ListFields()}}
     if "categories" in present:
         check_count("categories of an item", len(change.categories), MAX_CATEGORIES)
         present["categories"] = rules.texts(change.categories)
-    update = ItemUpdate(**present | {"item_id": change.item_id})
+    update = ItemUpdate(**present)
     update.check()
     return update
