@@ -69,7 +69,7 @@ export function playgroundPage(tenant) {
   async function query() {
     const fields = QUERIES[rpc].request(user, [...basket.keys()]);
     const request = { tenant, ...fields, explain: true };
-    fill(sent, fields && h("code.request", `POST /v1/${rpc} ${JSON.stringify(request)}`));
+    fill(sent, fields && h("code.request", `POST /v1/${rpc} ${JSON.stringify(request, null, 1)}`));
     if (!fields) return empty("Nothing to ask yet", QUERIES[rpc].needs);
 
     const { items: ranked = [], model_version } = await call(`v1/${rpc}`, request);

@@ -3,11 +3,11 @@
 import { call, latest, poll } from "./api.js";
 import { lines, stackedBars } from "./charts.js";
 import { card, choice, empty, facts, figure, fill, h, meter, notice, stateBadge, table } from "./dom.js";
-import { amount, compact, count, day, duration, money, percent, plural, quality, sum, time } from "./format.js";
-import { budgetMeter, builderNotice, pendingItems } from "./tenants.js";
+import { ago, amount, compact, count, day, duration, money, percent, plural, quality, seconds, sum, time } from "./format.js";
+import { budgetMeter, budgetSpent, builderNotice, pendingItems } from "./tenants.js";
 
 const REFRESH_MS = 5_000;
-const MOST_VERSIONS = 6;
+const MOST_VERSIONS = 8;
 const STAGES = ["load", "trending", "jaccard", "slim", "local", "together", "validation", "publish", "forfeited"];
 
 export function heading(name, current, ...beside) {
@@ -69,7 +69,7 @@ function summary(tenant) {
   return [
     figure(
       `Budget this ${plan.per}`,
-      unit(amount(plan.cpu_seconds - tenant.remaining_cpu_seconds), `of ${amount(plan.cpu_seconds)} CPU-s`),
+      unit(budgetSpent(tenant), `of ${amount(plan.cpu_seconds)} CPU-s`),
       `Renews in ${duration(tenant.period.end_ms - at_ms)}`,
       budgetMeter(tenant),
     ),
@@ -77,7 +77,7 @@ function summary(tenant) {
       ? figure("Quality", "–", "Not measured yet")
       : figure("Quality", lift || quality(model.ndcg), `NDCG@10 ${quality(model.ndcg)} against ${quality(model.bestsellers_ndcg)}`),
     model
-      ? figure("Model served", unit(`v${model.version}`, model.method), `Published ${duration(at_ms - model.created_ms)} ago`)
+      ? figure("Model served", unit(`v${model.version}`, model.method), `Published ${ago(at_ms - model.created_ms)}`)
       : figure("Model served", "–", "Bestsellers serve until the first one"),
     listed
       ? figure("Fallbacks", percent(last_day.fallback_items / listed), `Of ${compact(listed)} items listed in 24 hours`)
@@ -87,8 +87,8 @@ function summary(tenant) {
 
 function spendingNote({ spending, plan }) {
   const total = sum(spending.bars.flatMap(({ stages }) => Object.values(stages)));
-  const cost = plan.price_per_cpu_hour === null ? "" : `, costing ${money(spending.cost)}`;
-  return `CPU-seconds each ${spending.per} (UTC): ${amount(total)} in all${cost}`;
+  const cost = plan.price_per_cpu_hour === null ? "" : ` · cost ${money(spending.cost)}`;
+  return `${seconds(total)} CPU-s, by the ${spending.per} (UTC)${cost}`;
 }
 
 function spendingChart({ spending, plan, period }) {
@@ -127,7 +127,7 @@ function versionsCard(tenant) {
   const mark = (kept) => kept === served(tenant) && h("span.badge.good", tenant.pinned ? "Pinned" : "Serving");
   const columns = [
     { title: "Version", cell: (kept) => [h("b", `v${kept.version}`), " ", mark(kept)] },
-    { title: "Published", cell: (kept) => `${duration(tenant.at_ms - kept.created_ms)} ago` },
+    { title: "Published", cell: (kept) => ago(tenant.at_ms - kept.created_ms) },
     { title: "Method", cell: (kept) => kept.method + (kept.complete ? "" : ", partial"), kind: ".wide" },
     { title: "Order lines", cell: (kept) => count(kept.lines), kind: ".number.wide" },
     { title: "CPU-s", cell: (kept) => kept.cpu_seconds.toFixed(3), kind: ".number.wide" },
@@ -144,8 +144,8 @@ function versionsCard(tenant) {
 
 function pendingCard(tenant) {
   const row = ([stage, items]) => [stage, h(".budget", meter(items / tenant.items), h("span", count(items)))];
-  const pending = Object.entries(tenant.pending_items).filter(([, items]) => items);
-  const rest = tenant.state === "idle" ? "Nothing is waiting." : "New data is waiting for the next slice.";
+  const pending = Object.entries(tenant.pending_items);
+  const rest = tenant.state === "idle" ? "Nothing is waiting" : "New data is waiting for the next slice";
   const note = pendingItems(tenant) ? `Items to refresh, of ${count(tenant.items)}` : rest;
   return card("Pending work", note, pending.length && facts(pending.map(row)));
 }

@@ -1,11 +1,12 @@
 // The operator's page: every tenant in one table.
 
 import { card, choice, empty, figure, fill, h, meter, notice, stateBadge, table } from "./dom.js";
-import { amount, compact, count, plural, sum } from "./format.js";
+import { amount, compact, count, plural, seconds, sum } from "./format.js";
 
 const PAGE_ROWS = 25;
 
-export const budgetShare = ({ plan, remaining_cpu_seconds }) => 1 - (remaining_cpu_seconds / plan.cpu_seconds || 0);
+export const budgetSpent = ({ plan, remaining_cpu_seconds }) => seconds(plan.cpu_seconds - remaining_cpu_seconds);
+const budgetShare = ({ plan, remaining_cpu_seconds }) => 1 - (remaining_cpu_seconds / plan.cpu_seconds || 0);
 export const budgetMeter = (tenant) => meter(budgetShare(tenant), budgetShare(tenant) > 0.9 ? "warn" : "accent");
 export const pendingItems = (tenant) => sum(Object.values(tenant.pending_items));
 
@@ -29,7 +30,7 @@ const COLUMNS = [
 
 function budgetCell(tenant) {
   const { cpu_seconds, per } = tenant.plan;
-  const words = `${amount(cpu_seconds - tenant.remaining_cpu_seconds)} of ${amount(cpu_seconds)} CPU-s this ${per}`;
+  const words = `${budgetSpent(tenant)} of ${amount(cpu_seconds)} CPU-s this ${per}`;
   return h(".budget", budgetMeter(tenant), h("small", words));
 }
 
