@@ -152,3 +152,11 @@ def test_an_ensemble_past_its_bound_keeps_the_largest_weights(monkeypatch):
 def test_a_matrix_without_purchases_is_refused():
     with pytest.raises(ValueError, match="one purchase"):
         fit_mra(sparse.csr_array((3, 3)))
+
+
+@pytest.mark.parametrize(
+    ("fit", "setting"), [(fit_lsme, {"alpha": 0}), (fit_lsme, {"alpha": 101}), (fit_mra, {"gamma": -1})]
+)
+def test_a_setting_out_of_range_is_refused_by_name(fit, setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        fit(sparse.csr_array(shop(0)), **setting)

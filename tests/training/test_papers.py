@@ -24,6 +24,7 @@ from anytimerec.training.advance import advance
 from anytimerec.training.allowance import Allowance
 from anytimerec.training.methods import LADDERS
 from anytimerec.training.purchases import Purchases
+from anytimerec.training.rows import JaccardStage
 
 ORDERINGS = ["jaccard-arbitrary", "jaccard-popular", "jaccard-lsh"]
 ENSEMBLES = ["lsme", "mra-borda", "mra-score"]
@@ -167,3 +168,30 @@ def test_a_shop_may_start_with_nothing_and_end_with_nothing(method):
         assert build.slice(changed=[*range(len(owned))]).complete
         assert build.recommend(0).items.tolist() == expected
     assert not build.model.table(SLIM).whole(2).nnz
+
+
+@pytest.mark.parametrize("method", ENSEMBLES)
+def test_a_shop_that_grows_while_its_ensemble_trains_ends_with_the_batch_scores(method, ticking):
+    whole = shop(5, 90, 30)
+    build, batch = Build(method, whole[:30, :20], **SMALL), Build(method, whole, **SMALL)
+    for users, items in (60, 25), (90, 30):
+        for _ in range(3):
+            assert not build.slice(25).complete
+        build.owned = whole[:users, :items]
+        build.slice(0, [*range(users)])
+    assert build.slice(10**6).complete
+    assert batch.slice(10**6).complete
+    assert build.scorer().anchors == batch.scorer().anchors
+    for buyer in range(10):
+        assert build.recommend(buyer).scores == pytest.approx(batch.recommend(buyer).scores, abs=0.02)
+
+
+def test_local_models_get_finished_although_some_jaccard_rows_always_wait(monkeypatch):
+    build = Build("lsme", shop(6), **SMALL)
+    before = build.slice().model.table(SLIM).whole(25)
+    monkeypatch.setattr(JaccardStage, "work", lambda stage, allowance: False)
+    for first in range(0, 20, 5):
+        build.owned[first : first + 5] ^= True
+        pending = build.slice(changed=[*range(first, first + 5)]).pending
+    assert pending == {"jaccard": 25, "local": 0}
+    assert (build.model.table(SLIM).whole(25) != before).nnz

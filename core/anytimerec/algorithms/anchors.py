@@ -46,6 +46,8 @@ class KernelSelector:
     """
 
     def __init__(self, incidence: Incidence, gamma: float | None = None) -> None:
+        if gamma is not None and not 0 <= gamma < np.inf:
+            raise ValueError(f"gamma must be finite and at least 0, not {gamma}")
         self._incidence, self._transposed = incidence, Incidence(incidence.by_item, incidence.by_user)
         self._gamma = gamma
 
@@ -68,6 +70,8 @@ class PopularitySelector:
     """The α% of users on each side of the anchor in popularity. Then the same for items, counted among those users."""
 
     def __init__(self, incidence: Incidence, alpha_percent: float) -> None:
+        if not 0 < alpha_percent <= 100:
+            raise ValueError(f"alpha must be a percentage above 0, not {alpha_percent}")
         self._incidence, self._alpha_percent = incidence, alpha_percent
 
     def users(self, anchor: Anchor) -> Weights:

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anytimerec.algorithms.incidence import Incidence
+from anytimerec.algorithms.incidence import Incidence, Lists
+from anytimerec.jit import kernel
 
 Ordering = Literal["arbitrary", "popular", "lsh"]
 
@@ -47,12 +48,12 @@ def min_hashes(incidence: Incidence, length: int, random: np.random.Generator) -
     Two items agree in an entry with a probability equal to their Jaccard similarity.
     """
     users, items = incidence.shape
-    sold = np.flatnonzero(incidence.popularity)
-    buyers, starts = incidence.by_item.indices.astype(np.intp), incidence.by_item.indptr[sold]
-    signatures = np.full((length, items), users, np.int32)
-    for signature in signatures:
-        signature[sold] = np.minimum.reduceat(random.permutation(users).astype(np.int32)[buyers], starts)
-    return signatures
+    places = np.empty((users, length), np.int32)
+    for shuffle in range(length):
+        places[:, shuffle] = random.permutation(users)
+    signatures = np.full((items, length), users, np.int32)
+    _lower(signatures, incidence.by_user, places)
+    return np.ascontiguousarray(signatures.T)
 
 
 def median_tree(signatures: NDArray[np.int32], min_leaf_items: int) -> PairOrder:
@@ -66,3 +67,12 @@ def median_tree(signatures: NDArray[np.int32], min_leaf_items: int) -> PairOrder
             medians = np.partition(entries, (len(node) - 1) // 2)[:, (len(node) - 1) // 2, None]
             node[:] = node[np.argsort((entries > medians).sum(axis=0), kind="stable")]
     return PairOrder(items, depth)
+
+
+@kernel
+def _lower(signatures: NDArray[np.int32], by_user: Lists, places: NDArray[np.int32]) -> None:
+    """One pass over the purchases serves every shuffle."""
+    for user in range(len(places)):
+        for item in by_user.indices[by_user.indptr[user] : by_user.indptr[user + 1]]:
+            for shuffle in range(places.shape[1]):
+                signatures[item, shuffle] = min(signatures[item, shuffle], places[user, shuffle])

@@ -1,6 +1,5 @@
 """Jaccard similarity pair by pair, in a chosen order, with a usable table at every point."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy import sparse
 
 from anytimerec.algorithms.incidence import Incidence, Lists
 from anytimerec.algorithms.orderings import Ordering, PairOrder, pair_order
-from anytimerec.jit import kernel
+from anytimerec.jit import clock, kernel
 
 _VISITS_BETWEEN_CLOCK_READINGS = 20_000
 _ROWS_IN_CACHE = 256
@@ -36,9 +35,9 @@ class PairWork:
         self._keys = np.zeros((items, 2 * self._k), np.int64)
         self._sizes = np.zeros(items, np.int32)
         self._floors = np.zeros(items, np.int64)
-        if table is not None:
-            self._sizes[: table.shape[0]] = np.diff(table.indptr)
-            _pack(self._keys, self._sizes, np.array(table.indices, np.int32), np.array(table.data).view(np.int32))
+        table = sparse.csr_array((items, items), dtype=np.float32) if table is None else table
+        self._sizes[: table.shape[0]] = np.diff(table.indptr)
+        _pack(self._keys, self._sizes, np.array(table.indices, np.int32), np.array(table.data).view(np.int32))
 
     @property
     def complete(self) -> bool:
@@ -68,10 +67,10 @@ def anytime_jaccard(
     """The top-k table of a users × items matrix, as far as `cpu_seconds` of work in this order get, set-up included."""
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    deadline = time.thread_time() + cpu_seconds
+    deadline = clock.thread_s() + cpu_seconds
     incidence = Incidence.of(matrix)
     pairs = PairWork(incidence, pair_order(incidence, ordering, seed), k)
-    while not pairs.complete and time.thread_time() < deadline:
+    while not pairs.complete and clock.thread_s() < deadline:
         pairs.work()
     return pairs.table()
 

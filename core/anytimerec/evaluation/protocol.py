@@ -30,6 +30,11 @@ class Protocol:
     threads: int = 1
     pacemaker: str | None = None  # the method whose finish ends every area under a curve; None means the slowest
 
+    def __post_init__(self) -> None:
+        for name in "limit", "runs", "max_users", "cpu_seconds", "threads":
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InvalidInputError(f"{name} must be above zero, not {value}")
+
     def splits(self, history: History) -> Iterator[Split]:
         for seed in range(self.seed, self.seed + self.runs):
             if self.split == "time":

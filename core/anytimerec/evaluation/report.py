@@ -62,7 +62,7 @@ def budget_table(evaluation: Evaluation) -> Table:
     def first_above(result: Result, quality: float) -> str:
         return next((f"{point.cpu_seconds:.3f}" for point in result.curve or () if point.of(metric) > quality), "never")
 
-    headers = ["Method", "Beats bestsellers", *(f"{share:.0%} of its quality" for share in _SHARES), "Area"]
+    headers = ["Method", "Beats bestsellers", *(f"{share:.0%} of final" for share in _SHARES), "Area"]
     rows = [
         [
             result.method,

@@ -32,6 +32,7 @@ class Ensemble:
             model.notes[USER_GAMMA],
         )
         self._scores = self._models.borda if model.settings.method == "mra-borda" else self._models.weighted
+        self._scores(np.zeros(0, np.int32))  # so that no query waits for the kernels to load
 
     @classmethod
     def of(cls, model: Model) -> "Ensemble | None":

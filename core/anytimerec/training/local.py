@@ -17,7 +17,7 @@ from anytimerec.model.model import SLIM, Model
 from anytimerec.model.table import Rows, Table
 from anytimerec.training.allowance import Allowance
 from anytimerec.training.purchases import Ints
-from anytimerec.training.rows import SlimStage
+from anytimerec.training.rows import JaccardStage, SlimStage
 from anytimerec.training.stage import Draft, Stage
 
 _DEBTS = "local.debts"  # for each anchor, the share of its training data that has changed; infinite until it is begun
@@ -25,11 +25,14 @@ _IN_HAND = "local.in_hand"  # a note: the anchor whose model is part of the way 
 _UNCOMBINED = "local.uncombined"  # an array: the items whose combined column is out of date, the most popular first
 
 _TOLERANCE = 0.01  # debt that is not worth a retraining
+_PATIENCE_BATCHES = 3  # of new data, after which a column makes do with its old candidates
 _SAMPLE_BUYERS = 1_000
 
 # Generous costs of the steps that cannot stop part of the way.
 _SETUP_S_PER_LINE = 2e-8
-_S_PER_WEIGHT = 4e-8
+_STORING_S_PER_WEIGHT = 2e-8
+_TRIMMING_S_PER_WEIGHT = 4e-8
+_COMBINING_S_PER_WEIGHT = 4e-8
 
 
 class LocalStage(Stage):
@@ -64,7 +67,7 @@ class LocalStage(Stage):
 
     def work(self, allowance: Allowance) -> bool:
         weights = sum(_size(self.model, local_name(user)) for user in self.model.arrays[ANCHORS])
-        held_s = min(_S_PER_WEIGHT * weights, allowance.left_s / 3)
+        held_s = min(_COMBINING_S_PER_WEIGHT * weights, allowance.left_s / 3)
         trained = False
         while self._train(Allowance(allowance.deadline_s - held_s, allowance.threads)):
             trained = True
@@ -82,9 +85,11 @@ class LocalStage(Stage):
             debts[debts.argmax()] = 0
             self.model.arrays[_DEBTS] = debts
         columns = self._in_hand()
+        size = _size(self.model, columns.name)
         if columns.pending():
-            return bool(columns.due().any()) and columns.work(allowance)
-        if allowance.left_s <= setup_s + _S_PER_WEIGHT * _size(self.model, columns.name):
+            solving = Allowance(allowance.deadline_s - _STORING_S_PER_WEIGHT * size, allowance.threads)
+            return solving.left_s > setup_s and bool(columns.due().any()) and columns.work(solving)
+        if allowance.left_s <= setup_s + _TRIMMING_S_PER_WEIGHT * size:
             return False
         columns.finish()
         self.model.notes[USER_GAMMA] = KernelSelector(self.purchases.incidence, self.settings.gamma).user_gamma
@@ -93,7 +98,7 @@ class LocalStage(Stage):
 
     def _combine(self, allowance: Allowance) -> bool:
         model, count = self.model, self.model.item_count
-        storing_s = _S_PER_WEIGHT / 4 * _size(model, self.combined)
+        storing_s = _STORING_S_PER_WEIGHT * _size(model, self.combined)
         if _UNCOMBINED not in model.arrays or allowance.left_s <= storing_s:
             return False
         items, tables = model.arrays.pop(_UNCOMBINED), [model.table(local_name(a)) for a in finished_anchors(model)]
@@ -172,6 +177,12 @@ class _Columns(SlimStage):
     def __init__(self, draft: Draft, user: int, selection: Callable[[], tuple[Selector, Anchor]]) -> None:
         super().__init__(draft)
         self.name, self._selection = local_name(user), selection
+
+    def due(self) -> NDArray[np.bool_]:
+        """A model must get finished even in a shop so busy that some Jaccard rows are always waiting."""
+        neighbors = JaccardStage(self.draft)
+        overdue = np.isfinite(neighbors.debt) & (neighbors.waited >= _PATIENCE_BATCHES)
+        return super().due() | (np.isinf(self.debt) & overdue)
 
     def slim(self) -> Slim:
         selector, anchor = self._selection()

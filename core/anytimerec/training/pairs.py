@@ -18,8 +18,7 @@ _PLACE = "pairs.place"  # a note: the tree's depth, and the next step
 
 # Generous costs of the steps that cannot stop part of the way.
 _RESUMING_S_PER_LINE = 1e-8
-_HASHING_S_PER_LINE = 6e-8
-_TREE_S_PER_ITEM = 4e-6
+_TREE_S_PER_LINE, _TREE_S_PER_USER, _TREE_S_PER_ITEM = 3e-8, 7e-7, 5e-6
 _S_PER_NEIGHBOR = 3e-8  # to store the table, and again to resume from it
 
 _ORDERINGS: dict[str, Ordering] = {"jaccard-arbitrary": "arbitrary", "jaccard-popular": "popular", "jaccard-lsh": "lsh"}
@@ -54,7 +53,8 @@ class PairStage(JaccardStage):
 
     def _order(self, allowance: Allowance) -> bool:
         ordering = _ORDERINGS[self.settings.method]
-        tree_s = _HASHING_S_PER_LINE * len(self.purchases.items) + _TREE_S_PER_ITEM * self.model.item_count
+        (users, items), lines = self.incidence.shape, len(self.purchases.items)
+        tree_s = _TREE_S_PER_LINE * lines + _TREE_S_PER_USER * users + _TREE_S_PER_ITEM * items
         if ordering == "lsh" and allowance.left_s <= tree_s:
             return False
         order = pair_order(self.incidence, ordering, self.settings.seed)

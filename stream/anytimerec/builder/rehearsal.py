@@ -1,4 +1,4 @@
-"""A small build that touches the kernels of the default method."""
+"""A small build that touches the kernels of every method."""
 
 import gc
 
@@ -10,7 +10,7 @@ from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
 from anytimerec.training.advance import advance
 from anytimerec.training.allowance import Allowance
-from anytimerec.training.methods import service_ladder
+from anytimerec.training.methods import LADDERS, service_ladder
 from anytimerec.training.purchases import Purchases
 
 _BUYERS, _ITEMS, _LINES = 500, 100, 5_000
@@ -23,5 +23,7 @@ def rehearse() -> None:
     model = advance(Model(settings), purchases, ladder, Allowance.of(1)).model
     changed = np.arange(2)
     advance(model, purchases.replace(changed, purchases.of_buyers(changed + 2)), ladder, Allowance.of(1), changed)
+    for method in "jaccard-lsh", "mra-score":
+        advance(Model(Settings.of(method, {"local_models": 1})), purchases, LADDERS[method], Allowance.of(1))
     owned_purchases(*Runs.unpack([]))
     gc.freeze()  # or a tenant would now and then pay for the collector's walk through Numba's objects
