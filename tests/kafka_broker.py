@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from deploy.kafka import launch
@@ -44,6 +44,18 @@ class Broker:
         """Publish with kcat, a client that shares no code with ours. A value is bytes, or else is sent as JSON."""
         lines = b"".join((one if isinstance(one, bytes) else json.dumps(one).encode()) + b"\n" for one in values)
         subprocess.run(["kcat", "-P", "-b", self.address, "-t", topic, *options], input=lines, check=True)
+
+    def transact(self, topic, *outcomes):
+        """Send each (value, "commit" or "abort") in a transaction of its own."""
+
+        async def send():
+            async with AIOKafkaProducer(bootstrap_servers=self.address, transactional_id=topic) as producer:
+                for value, outcome in outcomes:
+                    await producer.begin_transaction()
+                    await producer.send_and_wait(topic, value)
+                    await getattr(producer, f"{outcome}_transaction")()
+
+        asyncio.run(send())
 
     def admin(self, method, *arguments):
         """Call one method of aiokafka's admin client."""

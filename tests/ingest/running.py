@@ -75,6 +75,11 @@ class Ingest:
     def log(self):
         return self._log.read_text()
 
+    def is_silent_for(self, seconds):
+        before = self.pulses
+        time.sleep(seconds)
+        return self.pulses == before
+
     def exit_code(self, seconds=30):
         self.process.join(seconds)
         code = self.process.exitcode

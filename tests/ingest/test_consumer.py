@@ -3,15 +3,20 @@ import os
 import signal
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 from functools import partial
 
+import psutil
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 
 from anytimerec.ingest import intake
+from anytimerec.ingest.checkpoint import Checkpoint
+from anytimerec.ingest.reader import Reader, new_consumer
+from anytimerec.ingest.topics import started
 from anytimerec.store import engines, offsets
 from anytimerec.store.errors import ConflictError
 from anytimerec.store.offsets import Position
@@ -60,9 +65,11 @@ def test_the_database_decides_where_reading_starts_and_kafka_only_hears_of_it(ka
     with Ingest(store, settings):
         committed = partial(kafka.admin, "list_consumer_group_offsets", settings.group)
         until(lambda: [one.offset for one in committed().values()] == [5])
-    database.run("DELETE FROM offsets")  # as after restoring an older backup
+        database.run("UPDATE offsets SET next_offset = 3, fingerprint = ?", b"")  # as restoring a backup would
+        until(lambda: counted(database) == 7)
+    database.run("DELETE FROM offsets")
     with Ingest(store, settings):
-        until(lambda: counted(database) == 10)
+        until(lambda: counted(database) == 12)
 
 
 def test_an_idle_consumer_pulses_and_writes_nothing(kafka, store, database):
@@ -75,16 +82,9 @@ def test_an_idle_consumer_pulses_and_writes_nothing(kafka, store, database):
 
 
 def test_aborted_transactions_are_skipped_and_their_gaps_leave_no_lag(kafka, store, database, tenant):
-    async def transact(*outcomes):
-        async with AIOKafkaProducer(bootstrap_servers=kafka.address, transactional_id=topic) as producer:
-            for item_id, outcome in outcomes:
-                await producer.begin_transaction()
-                await producer.send_and_wait(topic, b'{"user_id": "ann", "item_id": "%b"}' % item_id)
-                await getattr(producer, f"{outcome}_transaction")()
-
     settings = settings_for(kafka.address, topic := kafka.create_topic())
     for offset, outcomes in (6, [(b"A", "abort"), (b"B", "commit"), (b"C", "abort")]), (8, [(b"D", "commit")]):
-        asyncio.run(transact(*outcomes))
+        kafka.transact(topic, *[(b'{"user_id": "ann", "item_id": "%b"}' % item_id, end) for item_id, end in outcomes])
         with Ingest(store, settings):
             until(lambda offset=offset: read_so_far(database) == offset)
     assert popularity(database, tenant) == {"B": 1, "D": 1}
@@ -163,6 +163,53 @@ def test_two_owners_of_one_partition_count_each_record_once(kafka, store, databa
     assert counted(database) == 1000
 
 
+def stall_before_the_first_write():
+    commit = Checkpoint.commit
+
+    def stall(checkpoint):
+        if checkpoint.intake.events:
+            Checkpoint.commit = commit
+            os.kill(os.getpid(), signal.SIGSTOP)
+        commit(checkpoint)
+
+    Checkpoint.commit = stall
+
+
+def test_an_owner_that_stalls_through_a_rebalance_is_fenced_and_joins_again(kafka, store, database):
+    settings = settings_for(kafka.address, topic := kafka.create_topic())
+    with Ingest(store, settings, stall_before_the_first_write) as stalled:
+        kafka.publish(topic, purchases("A", 5))
+        until(lambda: psutil.Process(stalled.process.pid).status() == psutil.STATUS_STOPPED)
+        kafka.publish(topic, purchases("B", 5))
+        with Ingest(store, settings):
+            until(lambda: counted(database) == 10)
+            os.kill(stalled.process.pid, signal.SIGCONT)
+            until(lambda: "somebody else has read partition 0" in stalled.log)
+        assert counted(database) == read_so_far(database) == 10
+        kafka.publish(topic, purchases("C", 5))
+        until(lambda: counted(database) == 15)
+
+
+def test_a_quiet_shops_records_do_not_wait_behind_a_backlog(kafka, database):
+    flood, quiet = kafka.create_topic(partitions=3), kafka.create_topic()
+    kafka.publish(flood, [b"x" * 1000] * 30_000, "-X", "sticky.partitioning.linger.ms=0")
+
+    async def backlog_read_before_the_quiet_shop():
+        settings, read = settings_for(kafka.address), Counter()
+        async with started(new_consumer(settings, group=None), settings) as consumer:
+            consumer.assign([TopicPartition(quiet, 0), *(TopicPartition(flood, n) for n in range(3))])
+            reader = Reader(database, consumer)
+            while not any(stretch.records for stretch in await reader.read(1)):
+                pass
+            await asyncio.to_thread(kafka.publish, quiet, purchases("A", 100))
+            while read[quiet] < 100:
+                await asyncio.sleep(0.2)  # as storing would take
+                read += sum((Counter({one.start.topic: len(one.records)}) for one in await reader.read(1)), Counter())
+        return read[flood]
+
+    assert asyncio.run(backlog_read_before_the_quiet_shop()) < 10_000
+
+
 def test_a_former_owner_is_fenced(database):
     unread = Position("orders", 0)
     offsets.move(database, unread, unread._replace(next_offset=7))
@@ -181,10 +228,7 @@ def test_a_database_outage_stops_the_pulse_and_loses_nothing(kafka, store, datab
         with closing(sqlite3.connect(database.url)) as hog:
             hog.execute("BEGIN IMMEDIATE")
             kafka.publish(topic, [*purchases("A", 5), b"bad"])
-            time.sleep(1.5)
-            pulses = ingest.pulses
-            time.sleep(2)
-            assert ingest.pulses == pulses
+            until(lambda: "waiting for the database" in ingest.log and ingest.is_silent_for(2))
         until(lambda: read_so_far(database) == 6)
     assert counted(database) == 5
     assert len(kafka.records(f"{topic}.dead-letters")) == 1
@@ -221,6 +265,7 @@ def test_a_broker_restart_loses_nothing_and_a_stop_does_not_wait_for_a_dead_brok
         own_kafka.publish("purchases", purchases("A", 5))
         until(lambda: counted(database) == 5)
         own_kafka.stop()
+        until(lambda: ingest.is_silent_for(2))  # which fails the health check
         own_kafka.start()
         own_kafka.publish("purchases", purchases("B", 5))
         until(lambda: counted(database) == 10)

@@ -96,7 +96,10 @@ def test_replay_takes_in_what_is_now_valid_at_its_original_time_and_only_once(ka
     with Ingest(store, settings_for(kafka.address, topic)):
         until(lambda: read_so_far(database) == 2)
     listed = command("list")["dead_letters"]
-    assert [(one["offset"], one["reason"][:18]) for one in listed] == [(0, "there is no tenant"), (1, "not a JSON event: ")]
+    assert [(one["offset"], one["reason"][:18]) for one in listed] == [
+        (0, "there is no tenant"),
+        (1, "not a JSON event: "),
+    ]
 
     assert command("replay") == {"accepted": 0, "still_dead": 2}
     acme = tenants.create(database, "acme")

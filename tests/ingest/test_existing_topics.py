@@ -113,7 +113,9 @@ def test_a_full_tenant_still_updates_its_items_and_erases_its_users(database):
 
 
 NAMES = st.sampled_from(["customer", "id", "cart", "lines", "product", "sku", "count", "kind", "variants", "items"])
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.just("nan")
+SCALARS = (
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.sampled_from(["nan", 10**400])
+)
 DOCUMENTS = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner))
 
 

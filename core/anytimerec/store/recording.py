@@ -13,8 +13,8 @@ from anytimerec.store.tenants import Tenant
 def record(database: Database, tenant_id: str, changes: Changes) -> None:
     """Fold `changes` into the tenant's histories and counters, in one transaction or as part of the caller's."""
     with database.transaction():
-        for key, cutoff_ms in changes.erasures.items():
-            _erase(database, tenants.lock(database, tenant_id), key, cutoff_ms)
+        if changes.erasures:
+            _erase(database, tenants.lock(database, tenant_id), changes.erasures)
         if len(changes.lines):
             tenant = tenants.lock(database, tenant_id)
             lines = changes.lines.copy()
@@ -53,20 +53,29 @@ def _add_lines(database: Database, tenant: Tenant, keys: list[str], owners: Ints
     _count(database, tenant, change=1, pairs=pairs, lines=len(folded.runs.lines) - len(stored.lines))
 
 
-def _erase(database: Database, tenant: Tenant, key: str, cutoff_ms: int) -> None:
-    """Remove the user whole, then add their lines again: those after the cut-off start a new history."""
-    if not buyers.move_cutoff(database, tenant, key, cutoff_ms):
+def _erase(database: Database, tenant: Tenant, cutoffs_ms: dict[str, int]) -> None:
+    """Remove the users whole, then add their lines again: those after a cut-off start a new history."""
+    news = [key for key, cutoff_ms in cutoffs_ms.items() if buyers.move_cutoff(database, tenant, key, cutoff_ms)]
+    numbers = {key: number for key in news if (number := buyers.forget(database, tenant, key)) is not None}
+    _count(database, tenant, erasures=len(news))
+    if not numbers:
         return
-    _count(database, tenant, erasures=1)
-    if (number := buyers.forget(database, tenant, key)) is None:
-        return
-    lines = histories.of_buyer(database, tenant.id, number)
-    histories.clear(database, tenant.id, tenant.change + 1, number)
-    owned = np.unique(owned_purchases(np.array([0, len(lines)]), lines)[1]["item"]).tolist()
-    items.add_popularity(database, tenant, dict.fromkeys(owned, -1))
-    _count(database, tenant, change=1, users=-1, pairs=-len(owned), lines=-len(lines))
-    _add_lines(database, tenants.get(database, tenant.id), [key], np.zeros(len(lines), np.int64), lines)
+    runs = Runs.unpack([histories.of_buyer(database, tenant.id, number).tobytes() for number in numbers.values()])
+    for number in numbers.values():
+        histories.clear(database, tenant.id, tenant.change + 1, number)
+
+    bounds, owned = owned_purchases(*runs)
+    pairs = np.unique(_owners(bounds) << 32 | owned["item"])
+    lost, losses = np.unique(pairs & 0xFFFFFFFF, return_counts=True)
+    items.add_popularity(database, tenant, dict(zip(lost.tolist(), (-losses).tolist(), strict=True)))
+    _count(database, tenant, change=1, users=-len(numbers), pairs=-len(pairs), lines=-len(runs.lines))
+    _add_lines(database, tenants.get(database, tenant.id), list(numbers), _owners(runs.bounds), runs.lines)
     database.scrub_after_commit()
+
+
+def _owners(bounds: Ints) -> Ints:
+    """Give each line the number of its run."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
 def _count(database: Database, tenant: Tenant, **gains: int) -> None:

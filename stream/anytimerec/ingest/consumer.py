@@ -114,6 +114,7 @@ class _Worker:
         await self._reader.commit_to_kafka()
         await asyncio.sleep(self._read_at + READ_INTERVAL_S - time.monotonic())
         try:
+            self._reader.compare_with_stored()
             stretches = await self._reader.read(READ_TIMEOUT_S)
         except UnavailableError as error:
             await _wait_for_database(error)

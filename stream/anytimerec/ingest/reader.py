@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -20,7 +20,7 @@ from anytimerec.store.offsets import UNREAD, Position
 
 log = structlog.get_logger()
 
-Record = ConsumerRecord[bytes, bytes]
+Record: TypeAlias = ConsumerRecord[bytes, bytes]
 
 # One read is one transaction. Larger ones cost less CPU for each record, but a quiet shop's event waits for a whole
 # read of another shop's backlog, and so does a Record call that needs SQLite's write lock.
@@ -28,7 +28,7 @@ READ_BYTES = 2**20
 FIRST_TURN_RECORDS, LONGEST_TURN_RECORDS = 4, 256
 # After this long without news of a partition, its topic may have been replaced unseen.
 SILENCE_MS = 5_000
-COMMIT_INTERVAL_MS = 5_000
+COMMIT_INTERVAL_MS = COMPARE_INTERVAL_MS = 5_000
 
 
 class Stretch(NamedTuple):
@@ -91,7 +91,7 @@ class Reader:
         self._assignment: object = None
         self._must_rewind = False
         self._committed: dict[TopicPartition, int] = {}
-        self._committed_ms = 0
+        self._committed_ms = self._compared_ms = 0
 
     def rewind(self) -> None:
         """Start the next read from the stored positions. Any thread may call this."""
@@ -122,6 +122,15 @@ class Reader:
             for one in self._cursors
         ]
         return [stretch for stretch in stretches if stretch.end != stretch.start]
+
+    def compare_with_stored(self) -> None:
+        """Now and then, look for positions that a restore has moved. On a quiet partition no write would notice."""
+        if now_ms() - self._compared_ms > COMPARE_INTERVAL_MS:
+            for stored in offsets.every(self._database):
+                cursor = self._cursors.get(TopicPartition(stored.topic, stored.partition))
+                if cursor and cursor.position.next_offset != stored.next_offset:
+                    self.rewind()
+            self._compared_ms = now_ms()
 
     async def commit_to_kafka(self) -> None:
         """Now and then, tell Kafka how far the last read got. Only lag tools use that, so a failure is harmless."""
