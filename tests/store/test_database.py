@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from anytimerec.store import offsets, tenants
 from anytimerec.store.database import Database
 from anytimerec.store.errors import ConflictError
 from anytimerec.store.offsets import Position
+from tests.service import eventually
 from tests.shop import buy, popularity, send
 
 
@@ -93,6 +95,18 @@ def test_of_consumers_that_race_from_one_offset_one_wins(database):
         errors = [future.exception() for future in [pool.submit(move, n) for n in range(4)]]
     assert offsets.get(database, "purchases", 0).next_offset == errors.index(None)
     assert sum(isinstance(error, ConflictError) for error in errors) == 3
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_an_erasure_waits_for_a_reader_and_lets_writers_through(database, tenant, elsewhere):
+    send(database, tenant, buy("ann@example.org", "A"))
+    with ThreadPoolExecutor(1) as eraser, database.snapshot():
+        popularity(database, tenant)
+        erasing = eraser.submit(send, database, tenant, {"type": "erase_user", "user_id": "ann@example.org"})
+        eventually(lambda: not elsewhere(lambda: popularity(database, tenant)))
+        elsewhere(lambda: send(database, tenant, buy("bob", "A")))
+        assert not erasing.done()
+    assert not any(b"ann@example.org" in path.read_bytes() for path in Path(database.url).parent.iterdir())
 
 
 def test_a_newer_schema_is_refused(database):

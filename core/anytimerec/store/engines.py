@@ -1,6 +1,8 @@
 """All that differs between database engines, and how SQLite does it."""
 
+import logging
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -115,7 +117,16 @@ class Sqlite:
         """Only the frozen process's death frees a file lock, and its supervisor sees to that."""
 
     def scrub(self, connection: sqlite3.Connection) -> None:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """The checkpoint keeps writers out while it waits for readers, so it is tried briefly and often."""
+        deadline_s = time.monotonic() + LOCK_TIMEOUT_S
+        connection.execute("PRAGMA busy_timeout = 50")
+        while is_busy := connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() > deadline_s:
+                break
+            time.sleep(0.05)
+        connection.execute(f"PRAGMA busy_timeout = {1000 * LOCK_TIMEOUT_S}")
+        if is_busy:
+            logging.getLogger(__name__).warning("a long read keeps deleted rows in the database's files for now")
 
     def compact(self, connection: sqlite3.Connection) -> None:
         connection.execute("VACUUM")

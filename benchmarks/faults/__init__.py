@@ -1,0 +1,1 @@
+"""Inject faults into a real cluster on loopback, and check that nothing is lost or counted twice."""
