@@ -4,12 +4,16 @@ import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
+
+from anytimerec.algorithms import anchors
 from anytimerec.evaluation.plots import curve_chart, stacked
 from anytimerec.evaluation.protocol import PROTOCOLS
 from anytimerec.evaluation.results import Evaluation
 from anytimerec.evaluation.runner import evaluate
-from anytimerec.evaluation.splits import History, halve
+from anytimerec.evaluation.splits import History, by_time, halve
 from anytimerec.evaluation.synthetic import generate
 from anytimerec.ingest.files.history import read_history
 from anytimerec.model.settings import Settings
@@ -111,6 +115,23 @@ def orders(svg: Path | None) -> None:
         svg.write_text(stacked(charts, "Precision against CPU for the three orders"), "utf-8")
 
 
+def gamma() -> None:
+    """Try other widths of the kernels, on data from which every item that an evaluation tests has been removed."""
+    (movies_name, movies), (retail_name, retail) = history_of("ml-100k"), history_of("online-retail")
+    trained = [np.isin(movies.pairs, split.train.pairs) for split in LEAVE_ONE_OUT.splits(movies)]
+    validations = [
+        (movies.only(np.all(trained, axis=0)), replace(LEAVE_ONE_OUT, runs=2, seed=100)),
+        (by_time(retail).train, replace(PROTOCOLS["time"], fallback=False, max_users=1_000)),
+    ]
+
+    def row(exponent: float) -> list[object]:
+        methods = [Settings.of("mra-score", {"local_models": 6, "l2": 25, "l1": 0.01})]
+        with patch.object(anchors, "TYPICAL_EXPONENT", exponent):
+            return [exponent, *(evaluate(data, methods, how)["mra-score"].hit_rate for data, how in validations)]
+
+    print_table("Validation hit rate", ["Exponent", movies_name, retail_name], map(row, [0, 0.1, 0.25, 1, 3]))
+
+
 def _gain(figure: float, baseline: float) -> str:
     return f"{figure / baseline - 1:+.1%}"
 
@@ -121,11 +142,13 @@ def _verdict(figure: float, least: float) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["orders", "ensembles"], help="run only this paper's table")
+    parser.add_argument("part", nargs="?", choices=["orders", "ensembles", "gamma"], help="by default, the first two")
     parser.add_argument("--exact", action="store_true", help="let local models use any item, not only the neighbors")
     parser.add_argument("--svg", type=Path, help="draw the curves in this file")
     arguments = parser.parse_args()
-    if arguments.part != "ensembles":
+    if arguments.part in ("orders", None):
         orders(arguments.svg)
-    if arguments.part != "orders":
+    if arguments.part in ("ensembles", None):
         ensembles(arguments.exact)
+    if arguments.part == "gamma":
+        gamma()

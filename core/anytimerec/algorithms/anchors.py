@@ -13,7 +13,7 @@ from anytimerec.algorithms.incidence import Incidence, Lists
 
 Weights = NDArray[np.float32]
 
-_TYPICAL_EXPONENT = 0.25  # of each kernel, for two purchases that lie the mean distance apart
+TYPICAL_EXPONENT = 0.25  # of each kernel, for two purchases that lie the mean distance apart
 
 
 class Anchor(NamedTuple):
@@ -118,7 +118,7 @@ def _scaled_gamma(incidence: Incidence) -> float:
     """Two rows, drawn in proportion to their sizes, lie 2 Σ q(1 − q) apart if a row holds a column with chance q."""
     sizes = np.diff(incidence.by_user.indptr)
     chances = incidence.sum_over_buyers(sizes.astype(np.float32)) / max(sizes.sum(), 1)
-    return _TYPICAL_EXPONENT / max(float(2 * np.sum(chances * (1 - chances))), 1)
+    return TYPICAL_EXPONENT / max(float(2 * np.sum(chances * (1 - chances))), 1)
 
 
 def _members(lists: Lists, row: int) -> NDArray[np.int32]:
