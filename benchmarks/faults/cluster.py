@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from urllib.error import HTTPError
 
 import psutil
@@ -18,6 +20,7 @@ TOPIC = "purchases"
 PARTITIONS = 3
 BUDGETS_S = {"default": 30, "thrifty": 0.5, "direct": 1}  # a minute's; the last two are too small, so that they bind
 
+_COMPILE_KERNELS = Path(__file__).parents[2] / "deploy" / "compile_kernels.py"
 _PROMPT_RETENTION = ["--set=log.retention.check.interval.ms=500", "--set=log.initial.task.delay.ms=0"]
 
 
@@ -60,7 +63,8 @@ class Cluster(ExitStack):
         self.disk = self.enter_context(SmallDisk(size_mib=256))
         broker = Broker(self.folder / "kafka", "--set=auto.create.topics.enable=false", *_PROMPT_RETENTION)
         servers = broker, Postgres(self.folder, self.disk), S3(self.folder), DaskScheduler(self.folder)
-        self.kafka, self.postgres, self.s3, self.dask = self.start_all(servers)
+        with subprocess.Popen([sys.executable, _COMPILE_KERNELS]):  # or on a first run every role would, all at once
+            self.kafka, self.postgres, self.s3, self.dask = self.start_all(servers)
         self.dask_worker = self.enter_context(self.dask.worker("--no-nanny"))
         self.kafka.create_topic(TOPIC, PARTITIONS)
         self.store = Store(self.postgres.url(), self.s3.url())

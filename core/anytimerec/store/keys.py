@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from anytimerec.events.limits import InvalidInputError
-from anytimerec.store.database import Database
+from anytimerec.store.database import Database, Row
 from anytimerec.store.errors import NotFoundError
 
 READ, WRITE, ADMIN, OPERATOR = SCOPES = "read", "write", "admin", "operator"  # each includes those before it
@@ -74,10 +74,13 @@ def revoke(database: Database, key_id: str, at_ms: int, tenant_id: str | None = 
     return get(database, key_id)
 
 
-def counts(database: Database) -> tuple[int, int]:
-    """Count the keys made and the keys revoked. Both only rise, so they tell whether anything has changed."""
-    [(made, revoked)] = database.rows("SELECT count(*), count(revoked_ms) FROM api_keys")
-    return made, revoked
+def any_made(database: Database) -> bool:
+    return bool(database.row("SELECT 1 FROM api_keys LIMIT 1"))
+
+
+def fingerprint(database: Database) -> Row | None:
+    """It changes when a key is made or revoked, and when a restore gives the tenants new ids."""
+    return database.row("SELECT count(*), count(revoked_ms), max(tenant) FROM api_keys")
 
 
 def _select(database: Database, clause: str, *parameters: object) -> list[Key]:

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 @workers_option
 @dask_option
 @kafka_options
+@setting(
+    "--operator-key", metavar="KEY", help="A secret of your own to accept as an operator key. Prefer the variable."
+)
 @setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 def run(
     role: tuple[str, ...],
@@ -38,13 +41,18 @@ def run(
     build_workers: int,
     dask: str | None,
     kafka: "KafkaSettings | None",
+    operator_key: str | None,
     log_level: str,
 ) -> None:
     """Run the service until Ctrl-C or SIGTERM."""
     from anytimerec.cli.signals import stop_on_signals
+    from anytimerec.store import keys
+    from anytimerec.store.clock import now_ms
 
     if "ingest" in role and kafka is None:
         raise click.UsageError("the ingest role needs --kafka")
+    if operator_key:
+        keys.adopt(store.database, operator_key.strip(), now_ms())
     stop_on_signals(stop := threading.Event())
     service(role or ("ingest", "builder", "server"), store, server, build_workers, kafka, log_level, dask).run(stop)
 
