@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal
 
-from anytimerec.store import builders, offsets, status, usage, versions
+from anytimerec.store import builders, offsets, quality, status, usage, versions
 from anytimerec.store.clock import DAY_MS, HOUR_MS, MINUTE_MS, Per, period
 from anytimerec.store.database import Database
 from anytimerec.store.items import Item
@@ -12,6 +12,7 @@ from anytimerec.store.tenants import Tenant
 
 Span = Literal["hour", "day", "month"]
 
+_QUALITY_POINTS = 60
 _BARS: dict[Span, tuple[Per, int, int]] = {  # each bar's period, its length, and how many bars there are
     "hour": ("minute", MINUTE_MS, 60),
     "day": ("hour", HOUR_MS, 24),
@@ -38,6 +39,7 @@ def tenant(database: Database, shop: Tenant, span: Span, at_ms: int) -> dict[str
         "period": {"start_ms": start_ms, "end_ms": end_ms},
         "last_day": {name: sum(used.counts[name] for used in last_day) for name in names},
         "spending": _spending(database, shop, span, at_ms),
+        "quality": [point._asdict() for point in quality.latest(database, shop.id, _QUALITY_POINTS)],
         "pinned": shop.pinned_version is not None,
         "versions": [
             {"version": kept.version, "created_ms": kept.created_ms, "cpu_seconds": kept.cpu_us / US_PER_S}

@@ -62,6 +62,8 @@ def upgrade() -> None:
     )
     op.create_table("traffic", _tenant(), _key("at_ms"), _key("name", Text), _required("count"), **_CLUSTERED)
     op.create_table("former_prices", _tenant(), _key("until_ms"), _required("price", Double))
+    measures = [_required(name, Double) for name in ("total_cpu_seconds", "ndcg", "bestsellers_ndcg")]
+    op.create_table("quality", _tenant(), _key("version"), *measures)
 
 
 _CLUSTERED: dict[str, Any] = {"sqlite_with_rowid": False}

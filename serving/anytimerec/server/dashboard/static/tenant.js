@@ -8,7 +8,7 @@ import { budgetMeter, budgetSpent, builderNotice, pendingItems } from "./tenants
 
 const REFRESH_MS = 5_000;
 const MOST_VERSIONS = 8;
-const STAGES = ["load", "trending", "jaccard", "slim", "local", "together", "validation", "publish", "forfeited"];
+const STAGES = ["load", "trending", "jaccard", "slim", "local", "together", "tuning", "publish", "forfeited"];
 
 export function heading(name, current, ...beside) {
   const tab = (text, path) => h("a", { href: `#/${name}${path}`, ariaCurrent: text === current ? "page" : null }, text);
@@ -108,11 +108,11 @@ function spendingChart({ spending, plan, period }) {
   );
 }
 
-function qualityChart({ versions }) {
-  const measured = versions.filter(({ ndcg }) => ndcg != null).reverse();
-  if (!measured.length) return empty("No measurement yet", "The method auto checks its models once a shop has enough purchases.");
+function qualityChart({ quality: history, versions: [newest] }) {
+  const measured = newest?.ndcg != null && newest.version !== history.at(-1)?.version ? [...history, newest] : history;
+  if (!measured.length) return empty("No measurement yet", "The method auto measures its models once a shop has enough purchases.");
   return lines(
-    "Quality of the kept versions against CPU, beside bestsellers",
+    "Quality against CPU, beside bestsellers",
     measured.map((kept) => ({
       x: kept.total_cpu_seconds,
       label: `Version ${kept.version}, after ${amount(kept.total_cpu_seconds)} CPU-s`,
@@ -146,7 +146,7 @@ function pendingCard(tenant) {
   const row = ([stage, items]) => [stage, h(".budget", meter(items / tenant.items), h("span", count(items)))];
   const pending = Object.entries(tenant.pending_items);
   const rest = tenant.state === "idle" ? "Nothing is waiting" : "New data is waiting for the next slice";
-  const note = pendingItems(tenant) ? `Items to refresh, of ${count(tenant.items)}` : rest;
+  const note = pendingItems(tenant) ? "Left to do, by stage" : rest;
   return card("Pending work", note, pending.length && facts(pending.map(row)));
 }
 
