@@ -45,10 +45,10 @@ def command_json(*arguments):
 class Service:
     """`anytimerec run` on free loopback ports. Its output goes to the file `log`."""
 
-    def __init__(self, log, *arguments, name="run", environment=None):
+    def __init__(self, log, *arguments, name="run", environment=None, program=COMMAND):
         self.log, self.grpc_port, self.http_port = log, free_port(), free_port()
         ports = ["--grpc-port", self.grpc_port, "--http-port", self.http_port]
-        self.arguments = [*COMMAND, name, *map(str, [*ports, *arguments])]
+        self.arguments = [*program, name, *map(str, [*ports, *arguments])]
         self.environment = os.environ | (environment or {})
 
     def __enter__(self):
@@ -86,7 +86,10 @@ class Service:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def role(self, name):
-        """Find the process that the supervisor last started for a role."""
+    def starts(self, name):
+        """List the ids of the processes that the supervisor has started for a role."""
         entries = [json.loads(line) for line in self.log.read_text().splitlines() if '"role started"' in line]
-        return psutil.Process([entry["pid"] for entry in entries if entry["name"] == name][-1])
+        return [entry["pid"] for entry in entries if entry["name"] == name]
+
+    def role(self, name):
+        return psutil.Process(self.starts(name)[-1])

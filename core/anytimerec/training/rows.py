@@ -43,13 +43,18 @@ class RowStage(Stage):
     def debt(self) -> Floats:
         return self._state("debt", np.inf)
 
+    @property
+    def waited(self) -> Floats:
+        """How many batches of new data have come since each row fell due."""
+        return self._state("waited", 0)
+
     def due(self) -> NDArray[np.bool_]:
         """Say which rows can be refreshed now."""
         return self.debt > self.tolerance
 
     def absorb(self) -> None:
         debt = self.debt
-        self.model.arrays[f"{self.name}.waited"] = (self._state("waited", 0) + 1) * (debt > self.tolerance)
+        self.model.arrays[f"{self.name}.waited"] = (self.waited + 1) * (debt > self.tolerance)
         self.model.arrays[f"{self.name}.debt"] = debt + self.new_debt() if np.isfinite(debt).any() else debt
 
     def pending(self) -> int:
@@ -59,7 +64,7 @@ class RowStage(Stage):
         """Order the due rows: those never built by popularity, then the rest by benefit per cost."""
         items = np.flatnonzero(self.due())
         debt, popularity = self.debt[items], self.incidence.popularity[items] + 1.0
-        benefit = np.minimum(debt, 1) * popularity**1.5 * (1 + self._state("waited", 0)[items])
+        benefit = np.minimum(debt, 1) * popularity**1.5 * (1 + self.waited[items])
         priority = np.where(np.isinf(debt), -popularity, (self.incidence.cost[items] + _FIXED_COST) / benefit)
         return items[np.argsort(priority, kind="stable")]
 
