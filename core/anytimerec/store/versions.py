@@ -5,7 +5,7 @@ import secrets
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from anytimerec.store import tenants
+from anytimerec.store import quality, tenants
 from anytimerec.store.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from anytimerec.store.database import Database
 from anytimerec.store.errors import NotFoundError
@@ -55,6 +55,7 @@ def publish(database: Database, tenant_id: str, draft: Version) -> int:
     [(version,)] = database.rows(sql, tenant_id)
     row = version, *draft[1:-1], json.dumps(draft.summary)
     database.run(f"INSERT INTO versions (tenant, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", tenant_id, *row)
+    quality.note(database, tenant_id, version, draft.summary)
     return int(version)
 
 
