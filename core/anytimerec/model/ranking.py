@@ -1,16 +1,31 @@
-"""From scores to a list. Every answer passes through `rank`, so no path can skip a rule."""
+"""From scores to a list. Every answer passes through `rank_rows`, so no path can skip a rule.
 
+A query touches only the items that it scores, and then the best of the prior until none can enter the list.
+"""
+
+import threading
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anytimerec.algorithms.intrinsics import prefetch, subroutine
 from anytimerec.jit import kernel
 
 Floats = NDArray[np.float32]
 Items = NDArray[np.int32]
+Keys = NDArray[np.int64]
 
 NO_GROUP = -1
+NO_SCORES = np.zeros(0, np.float32)
+NO_ITEMS = np.zeros(0, np.int32)
+
+_EXCLUDED = np.float32(-1e30)
+_TRACE = np.float32(1e-30)  # keeps a touched score from staying at zero, which would list its item twice
+
+# A key orders items by one comparison: a bit that fallbacks lack, the score's 31 bits, and the item's, inverted.
+_LOW_BITS = 2**31 - 1
+_SCORED = 1 << 62
 
 
 class Shelf(NamedTuple):
@@ -27,65 +42,181 @@ class Shelf(NamedTuple):
         return cls(popularity.astype(np.float32), np.ones(count, np.float32), np.full(count, NO_GROUP, np.int32))
 
 
+class Prior(NamedTuple):
+    """The part of each item's score that is the same for everyone."""
+
+    scores: Floats = NO_SCORES
+    order: Items = NO_ITEMS  # those above zero, best first
+
+    @classmethod
+    def of(cls, scores: Floats) -> "Prior":
+        return cls(scores, np.argsort(-scores)[: np.count_nonzero(scores)].astype(np.int32))
+
+
 class Ranking(NamedTuple):
     items: Items
     scores: Floats  # never rising
-    from_model: NDArray[np.bool_]  # otherwise the item is a fallback
+    from_model: NDArray[np.bool_]  # the query's own items added to the score; otherwise the item is a fallback
 
 
-def rank(scores: Floats, prior: Floats, excluded: Items, shelf: Shelf, limit: int) -> Ranking:
-    """List the best items by `scores + prior`, then fill up with bestsellers. Ties go to the lower item number.
+class _Scratch(threading.local):
+    """Each thread's dense scores, which are all zero between queries, and its list of the touched ones."""
 
-    Only `scores` depends on the query, so an item with none counts as a fallback. Either array may be short or empty.
-    """
-    return Ranking(*_rank(scores, prior, excluded, *shelf, limit))
+    arrays = NO_SCORES, NO_ITEMS
+
+    def of(self, item_count: int) -> tuple[Floats, Items]:
+        if len(self.arrays[0]) < item_count:
+            self.arrays = np.zeros(2 * item_count, np.float32), np.empty(2 * item_count + 1, np.int32)
+        return self.arrays
+
+
+scratch = _Scratch().of
 
 
 @kernel
-def _rank(
-    scores: Floats, prior: Floats, excluded: Items, popularity: Floats, boosts: Floats, groups: Items, limit: int
+def rank_rows(
+    bounds: NDArray[np.int64],
+    targets: Items,
+    weights: Floats,
+    rows: Items,
+    amounts: Floats,
+    extra_items: Items,
+    extra_scores: Floats,
+    excluded: Items,
+    prior: Floats,
+    prior_order: Items,
+    popularity: Floats,
+    boosts: Floats,
+    groups: Items,
+    scores: Floats,
+    touched: Items,
+    limit: int,
 ) -> tuple[Items, Floats, NDArray[np.bool_]]:
-    items, best = np.empty(limit, np.int32), np.empty(limit, np.float32)
-    total = np.zeros(len(boosts), np.float32)
-    for source in scores, prior:
-        for item in range(min(len(source), len(total))):
-            total[item] += source[item]
-    found = size = _select(total, excluded, boosts, groups, items, best, 0)
-    if found < limit:
-        size = _select(popularity * (total == 0), excluded, boosts, groups, items, best, found)
-        if 0 < found < size:
-            best[found:size] *= best[found - 1] / (2 * best[found])
-    from_model = np.zeros(size, np.bool_)
-    for place in range(found):
-        from_model[place] = items[place] < len(scores) and scores[items[place]] > 0
-    return items[:size], best[:size], from_model
+    """Rank by (Σₖ amounts[k] · row rows[k] + extra scores + prior) · boosts. Ties go to the lower item number.
 
-
-@kernel
-def _select(
-    scores: Floats, excluded: Items, boosts: Floats, groups: Items, items: Items, best: Floats, start: int
-) -> int:
-    """Fill `items` and `best` from place `start` on, and return how many places are then taken."""
-    boosted = scores * boosts
+    The scratch space must cover the shelf and every item with a score. Numba takes plain arrays much faster than tuples.
+    """
+    count = _add(extra_items, extra_scores, np.float32(1), scores, touched, np.int64(0))
+    for row in rows:
+        if row < len(bounds) - 1:
+            prefetch(targets, bounds[row])
+            prefetch(weights, bounds[row])
+    for at, row in enumerate(rows):
+        if row < len(bounds) - 1:
+            start, end = bounds[row], bounds[row + 1]
+            count = _add(targets[start:end], weights[start:end], amounts[at], scores, touched, count)
     for item in excluded:
-        if item < len(boosted):
-            boosted[item] = 0
-    size, bar = start, np.float32(0)
-    for item, score in enumerate(boosted):
-        if score <= bar:
-            continue
-        place = min(size, len(items) - 1)
+        if item < len(boosts):
+            touched[count] = item
+            count += scores[item] == 0
+            scores[item] = _EXCLUDED
+    touched = touched[:count]
+    depth = limit = min(limit, len(boosts))
+    items, best, from_model = np.empty(limit, np.int32), np.empty(limit, np.float32), np.empty(limit, np.bool_)
+    size = 0
+    while size < limit:
+        keys = np.empty(depth, np.int64)
+        _best_keys(scores, touched, prior, prior_order, popularity, boosts, keys)
+        size = _write(keys, groups, items, best)
+        if keys[-1] == _LOW_BITS or depth >= len(boosts):
+            break
+        depth *= 4  # if the list is short, items of one group crowded the others out
+    for place in range(size):
+        from_model[place] = scores[items[place]] > 0
+    for at in range(len(touched)):
+        scores[np.uint32(touched[at])] = 0
+    return items[:size], best[:size], from_model[:size]
+
+
+@subroutine
+def _add(items: Items, values: Floats, amount: float, scores: Floats, touched: Items, count: int) -> int:
+    """Add amount · values to the items' scores, list those not touched before, and return how many are listed."""
+    listed = np.uint64(count)
+    for at in range(len(items)):
+        item = np.uint32(items[at])
+        before = scores[item]
+        scores[item], touched[listed] = before + (amount * values[at] + _TRACE), item
+        listed += np.uint64(before == 0)
+    return np.int64(listed)  # type: ignore[return-value]
+
+
+@subroutine
+def _best_keys(
+    scores: Floats, touched: Items, prior: Floats, prior_order: Items, popularity: Floats, boosts: Floats, heap: Keys
+) -> None:
+    """Fill `heap` with the highest keys, best first. A place that no item takes holds `_LOW_BITS`."""
+    for place in range(len(heap)):
+        heap[place] = _LOW_BITS
+    most_boost = _largest(boosts) if len(prior_order) else np.float32(0)
+    for item in prior_order:
+        if _key(prior[item] * most_boost, 0) + _SCORED <= heap[0]:
+            break
+        if item < len(boosts) and scores[item] == 0:
+            _offer(heap, prior[item] * boosts[item], item, _SCORED)
+    bar = np.float32(0)
+    for at in range(len(touched)):
+        item = np.uint32(touched[at])
+        if item < len(boosts):
+            score = (scores[item] + (prior[item] if item < len(prior) else _TRACE)) * boosts[item]
+            if score >= bar:
+                _offer(heap, score, item, _SCORED)
+                bar = max(np.int32(heap[0] >> 31 & _LOW_BITS).view(np.float32), _TRACE)
+    if heap[0] < _SCORED:
+        for item in range(len(popularity)):
+            if scores[item] == 0 and (item >= len(prior) or prior[item] == 0):
+                _offer(heap, popularity[item] * boosts[item], item, 0)
+    for size in range(len(heap) - 1, 0, -1):
+        last, heap[size] = heap[size], heap[0]
+        _replace_least(heap[:size], last)
+
+
+@subroutine
+def _write(keys: Keys, groups: Items, items: Items, best: Floats) -> int:
+    """Decode the keys, leaving out all but the first of each group. Fallbacks start at half of the last score."""
+    size, scale, bits = 0, np.float32(0), best.view(np.int32)
+    for key in keys:
+        if key == _LOW_BITS or size == len(items):
+            break
+        item, rivals = _LOW_BITS - (key & _LOW_BITS), 0
         if groups[item] != NO_GROUP:
-            for rival in range(size):
-                if groups[items[rival]] == groups[item]:
-                    place = rival if rival >= start and best[rival] < score else -1
-        if place < 0:
-            continue
-        size = max(size, place + 1)
-        while place > start and best[place - 1] < score:
-            items[place], best[place] = items[place - 1], best[place - 1]
-            place -= 1
-        items[place], best[place] = item, score
-        if size == len(items):
-            bar = best[-1]
+            for place in range(size):
+                rivals += groups[items[place]] == groups[item]
+        if not rivals:
+            items[size], bits[size] = item, key >> 31 & _LOW_BITS
+            if key < _SCORED <= keys[0]:
+                scale = scale or best[size - 1] / (2 * best[size])
+                best[size] *= scale
+            size += 1
     return size
+
+
+@subroutine
+def _key(score: float, item: int) -> int:
+    return np.int64(np.float32(score).view(np.int32)) << 31 | _LOW_BITS - np.int64(item)  # type: ignore[return-value]
+
+
+@subroutine
+def _offer(heap: Keys, score: float, item: int, tier: int) -> None:
+    key = _key(score, item) + tier
+    if key > heap[0] and score > 0:
+        _replace_least(heap, key)
+
+
+@subroutine
+def _replace_least(heap: Keys, key: int) -> None:
+    place, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+        if key <= heap[child]:
+            break
+        heap[place], place, child = heap[child], child, 2 * child + 1
+    heap[place] = key
+
+
+@subroutine
+def _largest(values: Floats) -> np.float32:
+    """Compares bits, which vectorizes where floats do not."""
+    bits, most = values.view(np.int32), np.int32(0)
+    for at in range(len(bits)):
+        most = max(most, bits[at])
+    return np.int32(most).view(np.float32)

@@ -1,41 +1,46 @@
 """The one scorer: serving, evaluation and the builder's validation all rank through it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from anytimerec.jit import kernel
+from anytimerec.model.blend import Choices, Traits, power, recency
 from anytimerec.model.ensemble import Ensemble
-from anytimerec.model.model import JACCARD, SLIM, TOGETHER, TRENDING, Model
-from anytimerec.model.ranking import Floats, Items, Ranking, Shelf, rank
-from anytimerec.model.table import Matrix, Rows
+from anytimerec.model.history import Eras, Profile, Times, weigh
+from anytimerec.model.model import JACCARD, TOGETHER, TRENDING, Model
+from anytimerec.model.ranking import NO_ITEMS, NO_SCORES, Floats, Items, Prior, Ranking, Shelf, rank_rows, scratch
+from anytimerec.model.table import Matrix
+from anytimerec.model.weights import blended_weights, plain_weights, scaled_rows
+
+__all__ = ["MAX_REASONS", "Profile", "Scorer"]
 
 MAX_REASONS = 3
 
-_NO_SCORES = np.zeros(0, np.float32)
-_NO_ITEMS = np.zeros(0, np.int32)
-
-
-class Profile(NamedTuple):
-    """One buyer's purchase lines for the items that they own, sorted by item. It may hold items new to the model."""
-
-    items: Items
-    times_s: NDArray[np.uint32]  # 0 for an undated line
+_NOTHING, _NO_PRIOR = (NO_ITEMS, NO_SCORES), Prior()
 
 
 class Scorer:
     """Safe to share between threads. Making one takes time in proportion to the model; a query does not."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self._ensemble = Ensemble.of(model)
+        self.model, self._ensemble = model, Ensemble.of(model)
         self.anchors = self._ensemble.anchors if self._ensemble else []  # buyers whose profiles `meet_anchors` needs
-        self._weights = Rows.of(_weights(model))
-        self._trending = model.arrays.get(TRENDING, _NO_SCORES)
-        self._prior = self._trending if model.settings.method == "trending" else _NO_SCORES
+        self._eras, self._traits, self._blend = Eras.stored_in(model), Traits.of(model), Choices.of(model).blend
+        self._trending = Prior.of(model.arrays.get(TRENDING, NO_SCORES))
+        self._blends = model.settings.method == "auto"
+        if self._blends:
+            blend = self._blend
+            by_era = np.exp(blend["steady"]) + np.exp(blend["recent"]) * recency(self._eras)
+            self._weighing = self._eras.ends_s, by_era.astype(np.float32), float(blend["damping"][0])
+            self._weights = blended_weights(model, self._traits.lifts(blend))
+            self._prior = Prior.of(self._traits.prior(blend))
+        else:
+            self._weighing = self._eras.ends_s, np.ones_like(self._eras.ages), 0.0
+            self._weights = plain_weights(model)
+            self._prior = self._trending if model.settings.method == "trending" else _NO_PRIOR
+        self._arguments = *self._weighing, *self._weights, *self._prior
 
     def meet_anchors(self, profiles: Sequence[Profile]) -> None:
         """Take the profiles of `anchors`, which no model file holds. An erased anchor's profile is empty."""
@@ -43,12 +48,20 @@ class Scorer:
             self._ensemble.meet([profile.items for profile in profiles])
 
     def recommend(
-        self, profile: Profile, shelf: Shelf, limit: int, basket: Items = _NO_ITEMS, include_purchased: bool = False
+        self, profile: Profile, shelf: Shelf, limit: int, basket: Items = NO_ITEMS, include_purchased: bool = False
     ) -> Ranking:
         """Rank what to buy next. The basket counts as bought just now, and is never itself recommended."""
-        known = np.union1d(profile.items, basket)
-        scores = self._ensemble.scores(known) if self._ensemble else _add_rows(*self._weights, known)
-        return rank(scores, self._prior, basket if include_purchased else known, shelf, limit)
+        if not (include_purchased or self._ensemble):
+            space = scratch(max(self.model.item_count, len(shelf.boosts)))
+            return Ranking(*_recommend(*profile, basket, *self._arguments, *shelf, *space, limit))
+        known, amounts = weigh(*profile, basket, *self._weighing)
+        excluded = basket if include_purchased else known
+        if self._ensemble:
+            scores = self._ensemble.scores(known)
+            items = np.flatnonzero(scores).astype(np.int32)
+            return self._rank(shelf, limit, (items, scores[items]), excluded)
+        repeats = self._repeats(profile) if self._blends else _NOTHING
+        return self._rank(shelf, limit, repeats, excluded, self._prior, (known, amounts))
 
     def similar(self, items: Items, shelf: Shelf, limit: int) -> Ranking:
         return self._near(JACCARD, items, shelf, limit)
@@ -58,54 +71,83 @@ class Scorer:
 
     def buy_again(self, profile: Profile, shelf: Shelf, limit: int) -> Ranking:
         """Rank the profile's own items, and no others."""
-        counts = np.bincount(profile.items).astype(np.float32)
-        return rank(counts, _NO_SCORES, _NO_ITEMS, shelf._replace(popularity=np.zeros_like(shelf.popularity)), limit)
+        return self._rank(shelf._replace(popularity=NO_SCORES), limit, self._repeats(profile))
 
     def bestsellers(self, shelf: Shelf, limit: int, trending: bool = False) -> Ranking:
-        return rank(_NO_SCORES, self._trending if trending else _NO_SCORES, _NO_ITEMS, shelf, limit)
+        return self._rank(shelf, limit, prior=self._trending if trending else _NO_PRIOR)
 
-    def explain_recommend(self, profile: Profile, ranked: Items, basket: Items = _NO_ITEMS) -> list[list[int]]:
+    def explain_recommend(self, profile: Profile, ranked: Items, basket: Items = NO_ITEMS) -> list[list[int]]:
         """For each ranked item, name the items of the profile and the basket that added most to its score."""
-        known = np.union1d(profile.items, basket)
-        known = known[known < self.model.item_count]
-        return _largest(known, self._weights.matrix(self.model.item_count)[known], ranked)
+        known, amounts = weigh(*profile, basket, *self._weighing)
+        parts = _parts(self._rows(known, amounts), ranked)
+        if self._blends:  # a repeat purchase is a reason for itself
+            owned, repeats = self._repeats(profile)
+            parts[: len(owned)] += repeats[:, None] * (owned[:, None] == ranked)
+        return _largest(known, parts)
 
     def explain_near(self, table: str, items: Items, ranked: Items) -> list[list[int]]:
         """Do the same for `similar`, whose table is JACCARD, and for `together`, whose table is TOGETHER."""
-        return _largest(items, self.model.table(table).take(items, self.model.item_count), ranked)
+        return _largest(items, _parts(self.model.table(table).take(items, self.model.item_count), ranked))
 
     def _near(self, table: str, items: Items, shelf: Shelf, limit: int) -> Ranking:
         rows = self.model.table(table).take(items, self.model.item_count)
-        scores = np.bincount(rows.indices, rows.data).astype(np.float32)
-        return rank(scores, _NO_SCORES, items, shelf, limit)
+        return self._rank(shelf, limit, (rows.indices, rows.data), items)
+
+    def _rank(
+        self,
+        shelf: Shelf,
+        limit: int,
+        scored: tuple[Items, Floats] = _NOTHING,
+        excluded: Items = NO_ITEMS,
+        prior: Prior = _NO_PRIOR,
+        history: tuple[Items, Floats] = _NOTHING,
+    ) -> Ranking:
+        space = scratch(max(self.model.item_count, len(shelf.boosts), scored[0].max(initial=0) + 1))
+        return Ranking(*rank_rows(*self._weights, *history, *scored, excluded, *prior, *shelf, *space, limit))
+
+    def _rows(self, known: Items, amounts: Floats) -> Matrix:
+        """Row r holds what `known[r]` adds to each item's score."""
+        count = self.model.item_count
+        rows = self._weights.pick(self._weights, np.where(known < count, known, -1))
+        return scaled_rows(rows.matrix(count), amounts)
+
+    def _repeats(self, profile: Profile) -> tuple[Items, Floats]:
+        owned, traits = self._traits.of_owned(profile, self._eras)
+        return owned, power(traits, self._blend["again"])
 
 
-def _weights(model: Model) -> Matrix:
-    """Row i holds what owning item i adds to each item's score."""
-    neighbors = model.table(JACCARD).whole(model.item_count)
-    if model.settings.method.startswith("jaccard") or not model.item_count:
-        return neighbors
-    # Until its turn comes, a SLIM column is its item's Jaccard row, scaled to predict as many buyers as SLIM would.
-    slim = model.table(SLIM)
-    popularity = model.arrays.get("popularity", np.zeros(model.item_count)).astype(np.float32)
-    predicted = popularity * popularity / (popularity + model.settings.l2 + 1)
-    scale = ~slim.built(model.item_count) * predicted / np.maximum(neighbors @ popularity, 1e-9)
-    return sparse.csr_array((slim.whole(model.item_count) + sparse.diags_array(scale) @ neighbors).T)
-
-
-def _largest(sources: Items, rows: Matrix, ranked: Items) -> list[list[int]]:
-    parts = np.zeros((len(sources), len(ranked)), np.float32)
-    known = ranked < rows.shape[1]
+def _parts(rows: Matrix, ranked: Items) -> Floats:
+    parts, known = np.zeros((rows.shape[0], len(ranked)), np.float32), ranked < rows.shape[1]
     parts[:, known] = rows[:, ranked[known]].toarray()
+    return parts
+
+
+def _largest(sources: Items, parts: Floats) -> list[list[int]]:
     best = np.argsort(-parts, axis=0, kind="stable")[:MAX_REASONS]
-    return [[int(sources[s]) for s in best[:, r] if parts[s, r] > 0] for r in range(len(ranked))]
+    return [[int(sources[s]) for s in best[:, r] if parts[s, r] > 0] for r in range(parts.shape[1])]
 
 
 @kernel
-def _add_rows(bounds: NDArray[np.int64], targets: Items, weights: Floats, items: Items) -> Floats:
-    scores = np.zeros(len(bounds) - 1, np.float32)
-    for item in items:
-        if item < len(scores):
-            for entry in range(bounds[item], bounds[item + 1]):
-                scores[targets[entry]] += weights[entry]
-    return scores
+def _recommend(
+    items: Items,
+    times_s: Times,
+    basket: Items,
+    ends_s: Times,
+    by_era: Floats,
+    damping: float,
+    bounds: NDArray[np.int64],
+    targets: Items,
+    weights: Floats,
+    prior: Floats,
+    prior_order: Items,
+    popularity: Floats,
+    boosts: Floats,
+    groups: Items,
+    scores: Floats,
+    touched: Items,
+    limit: int,
+) -> tuple[Items, Floats, NDArray[np.bool_]]:
+    """The usual query in one call, so that it gives up the GIL once."""
+    known, amounts = weigh(items, times_s, basket, ends_s, by_era, damping)
+    query = bounds, targets, weights, known, amounts, known[:0], amounts[:0], known
+    return rank_rows(*query, prior, prior_order, popularity, boosts, groups, scores, touched, limit)

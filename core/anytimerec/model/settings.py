@@ -9,7 +9,7 @@ from anytimerec.events.limits import InvalidInputError
 
 # Each method, with the settings in which it differs from the defaults below.
 METHODS: dict[str, dict[str, Any]] = {
-    "auto": {},
+    "auto": {"l2": 300, "l1": 0.1, "local_models": 8},
     "bestsellers": {},
     "trending": {},
     "jaccard-arbitrary": {},

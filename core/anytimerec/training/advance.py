@@ -11,9 +11,8 @@ from anytimerec.jit import clock
 from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
 from anytimerec.training.allowance import Allowance
-from anytimerec.training.methods import Ladder
 from anytimerec.training.purchases import Ints, Purchases
-from anytimerec.training.stage import Draft
+from anytimerec.training.stage import Draft, Ladder
 
 
 class Progress(NamedTuple):

@@ -3,14 +3,14 @@
 from anytimerec.training.local import LocalStage
 from anytimerec.training.pairs import PairStage
 from anytimerec.training.rows import JaccardStage, SlimStage, TogetherStage
-from anytimerec.training.stage import Stage
+from anytimerec.training.rungs import FavouredLocalStage, TunedSlimStage
+from anytimerec.training.stage import Ladder
 from anytimerec.training.trending import TrendingStage
-
-Ladder = list[type[Stage]]
+from anytimerec.training.tuning import TuningStage
 
 # What `Recommend` needs, which is all that an evaluation builds.
 LADDERS: dict[str, Ladder] = {
-    "auto": [TrendingStage, JaccardStage, SlimStage],
+    "auto": [TrendingStage, JaccardStage, TunedSlimStage, FavouredLocalStage, TuningStage],
     "bestsellers": [],
     "trending": [TrendingStage],
     "jaccard-arbitrary": [PairStage],

@@ -49,3 +49,6 @@ class Stage(ABC):
     @abstractmethod
     def work(self, allowance: Allowance) -> bool:
         """Do the most useful pending work that fits, leaving the model usable. Return whether any was done."""
+
+
+Ladder = list[type[Stage]]

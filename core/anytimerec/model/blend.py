@@ -1,0 +1,95 @@
+"""How `auto` combines SLIM with what is selling. For user u and item j, with x the item's traits:
+
+    score = exp(lift · x) · Σᵢ (eˢᵗᵉᵃᵈʸ + eʳᵉᶜᵉⁿᵗ · recencyᵢ) · Wᵢⱼ / nᵈᵃᵐᵖⁱⁿᵍ     over the user's n items
+          + typical share · exp(prior · (1, x))
+          + exp(again · (1, x, habits))                                      if the user owns j
+
+Every input is relative to the shop's own level, so that one set of defaults suits shops of any size.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from anytimerec.algorithms.ragged import padded
+from anytimerec.model.history import Eras, Profile, habits
+from anytimerec.model.model import Model
+from anytimerec.model.ranking import Floats, Items
+
+Blend: TypeAlias = dict[str, list[float]]
+
+CHOICES = "choices"  # a note: the fields of `Choices`
+SALES = "sales"  # an array with a row for each item: its buyers, its lines, and its recent sales for each horizon
+
+HORIZONS = 0.005, 0.03, 0.15  # ages
+
+DEFAULT: Blend = {
+    "steady": [-1.5],
+    "recent": [0.0],
+    "damping": [0.3],
+    "lift": [-0.1, 0.1, 0.7, 0.0, 0.0],
+    "prior": [0.0, 0.7, 0.2, 0.9, -0.5, 0.0],
+    "again": [-4.0, 0.2, 0.0, 0.5, 0.0, 0.5, 1.0, 0.3, 0.0, -0.3, 0.0],
+}
+
+_HALF_RECENCY_AGE = 0.02
+_SALES_SMOOTHING, _REBUY_SMOOTHING = 2, 5  # sales and buyers at the shop's average, added to every item
+
+
+class Choices(NamedTuple):
+    """What validation has favoured for one shop."""
+
+    blend: Blend = DEFAULT
+    l2_factor: float = 1.0  # multiplies the setting `l2`
+    local: bool = False  # an ensemble of local models takes the place of the one SLIM model
+
+    @classmethod
+    def of(cls, model: Model) -> "Choices":
+        return cls(**model.notes.get(CHOICES, {}))
+
+
+class Traits(NamedTuple):
+    """Row j of `values` holds 1, and then the logarithms of these, each over what is usual in the shop: item j's buyers,
+    its share of recent sales for each horizon, and its lines per buyer. A last row stands for any newer item.
+    """
+
+    values: Floats
+    typical_shares: Floats  # for each item that has sold, the market share of the item in a typical purchase
+
+    @classmethod
+    def of(cls, model: Model) -> "Traits":
+        sales = model.arrays.get(SALES, np.zeros((0, 2 + len(HORIZONS)), np.float32))
+        buyers, lines, *recent = (padded(column, model.item_count + 1) for column in sales.T)
+        all_buyers, all_lines = max(float(buyers.sum()), 1), max(float(lines.sum()), 1)
+        typical_buyers = float(np.square(buyers).sum()) / all_buyers
+        ratios = [
+            (buyers + 1) / (typical_buyers + 1),
+            *((r + _SALES_SMOOTHING) / (lines * (r.sum() / all_lines) + _SALES_SMOOTHING) for r in recent),
+            (lines * (all_buyers / all_lines) + _REBUY_SMOOTHING) / (buyers + _REBUY_SMOOTHING),
+        ]
+        values = np.stack([np.ones_like(buyers), *np.log(ratios)], axis=1)
+        return cls(values, (buyers > 0) * np.float32(typical_buyers / all_buyers))
+
+    def lifts(self, blend: Blend) -> Floats:
+        return power(self.values[:-1, 1:], blend["lift"])
+
+    def prior(self, blend: Blend) -> Floats:
+        return self.typical_shares[:-1] * power(self.values[:-1], blend["prior"])
+
+    def of_owned(self, profile: Profile, eras: Eras) -> tuple[Items, Floats]:
+        """The items that a user owns. Each has its traits, and then the logarithms of how often the user bought it,
+        of the latest and the mean recency of those lines, of the user's items, and of the user's lines per item.
+        """
+        owned, facts = habits(*profile, eras.ends_s, recency(eras))
+        breadth = np.full((len(owned), 2), [len(owned), len(profile.items) / max(len(owned), 1)], np.float32)
+        return owned, np.hstack([self.values.take(owned, 0, mode="clip"), np.log(facts), np.log(breadth)])
+
+
+def recency(eras: Eras) -> Floats:
+    """For each era. It falls slowly, so that the oldest purchase still counts."""
+    return np.asarray(1 / (1 + eras.ages / _HALF_RECENCY_AGE), np.float32)
+
+
+def power(logarithms: Floats, exponents: list[float]) -> Floats:
+    # einsum stays on one thread, where a matrix product could wake BLAS's pool.
+    return np.exp(np.einsum("...k,k->...", logarithms, np.array(exponents, np.float32)))  # type: ignore[no-any-return]
