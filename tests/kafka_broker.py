@@ -99,8 +99,8 @@ def _need_programs():
             pytest.skip(f"needs {program} {purpose}")
 
 
-def _security(folder: Path, port):
-    """Make a certificate for 127.0.0.1, and give the launcher's arguments for a listener with TLS and SASL."""
+def _security(folder: Path, sasl_port, mutual_port):
+    """Make a certificate for 127.0.0.1, and give the launcher's arguments for two listeners with TLS."""
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -keyout key.pem -out ca.pem"
     subprocess.run(
         [*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True, capture_output=True
@@ -110,12 +110,16 @@ def _security(folder: Path, port):
     properties = [
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder}/keystore.pem",
+        "ssl.truststore.type=PEM",
+        f"ssl.truststore.location={folder}/ca.pem",
+        "listener.name.ssl.ssl.client.auth=required",
         "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         jaas.format("plain", "plain.PlainLoginModule", f'user_{USERNAME}="{PASSWORD}"'),
         *(jaas.format(f"scram-sha-{bits}", "scram.ScramLoginModule", "") for bits in (256, 512)),
     ]
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USERNAME},password={PASSWORD}]" for bits in (256, 512)]
-    return [f"--sasl-ssl-port={port}", *users, *(f"--set={line}" for line in properties)]
+    listeners = f"--listen=SASL_SSL={sasl_port}", f"--listen=SSL={mutual_port}"
+    return [*listeners, *users, *(f"--set={line}" for line in properties)]
 
 
 USERNAME, PASSWORD = "shop", "correct-horse-battery"
@@ -123,11 +127,12 @@ USERNAME, PASSWORD = "shop", "correct-horse-battery"
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """The shared broker. It also listens on `secure_address`, with TLS (see `ca_file`) and SASL."""
+    """The shared broker. With TLS, it asks for SASL on `secure_address`, and for a certificate on `mutual_address`."""
     _need_programs()
-    folder, secure_port = tmp_path_factory.mktemp("kafka"), launch.free_port()
-    with Broker(folder, *_security(folder, secure_port), "--set=auto.create.topics.enable=false") as broker:
-        broker.secure_address, broker.ca_file = f"127.0.0.1:{secure_port}", folder / "ca.pem"
+    folder, ports = tmp_path_factory.mktemp("kafka"), (launch.free_port(), launch.free_port())
+    with Broker(folder, *_security(folder, *ports), "--set=auto.create.topics.enable=false") as broker:
+        broker.secure_address, broker.mutual_address = (f"127.0.0.1:{port}" for port in ports)
+        broker.ca_file, broker.key_file = folder / "ca.pem", folder / "key.pem"
         yield broker
 
 

@@ -48,16 +48,16 @@ def resolve_jars() -> Path:
     return jars
 
 
-def properties(port: int, tls_port: int | None, data: Path) -> list[str]:
+def properties(port: int, others: list[str], data: Path) -> list[str]:
     controller = f"127.0.0.1:{free_port()}"
-    listeners = f"PLAINTEXT://127.0.0.1:{port}" + (f",SASL_SSL://127.0.0.1:{tls_port}" if tls_port else "")
+    listeners = ",".join(listener.replace("=", "://127.0.0.1:") for listener in [f"PLAINTEXT={port}", *others])
     return [
         "process.roles=broker,controller",
         "node.id=1",
         f"log.dirs={data.as_posix()}/logs",
         f"listeners={listeners},CONTROLLER://{controller}",
         f"advertised.listeners={listeners}",
-        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
         "controller.listener.names=CONTROLLER",
         f"controller.quorum.voters=1@{controller}",
         "broker.heartbeat.interval.ms=500",
@@ -75,7 +75,7 @@ def properties(port: int, tls_port: int | None, data: Path) -> list[str]:
 def run(options: argparse.Namespace, data: Path) -> int:
     java = ["java", *QUICK_START, *LOGGING, "-cp", f"{resolve_jars()}/*"]
     config = data / "server.properties"
-    config.write_text("\n".join(properties(options.port, options.sasl_ssl_port, data) + options.set))
+    config.write_text("\n".join(properties(options.port, options.listen, data) + options.set))
     if not (data / "logs" / "meta.properties").exists():
         scram = [f"--add-scram={user}" for user in options.add_scram]
         tool = ["kafka.tools.StorageTool", "format", "--cluster-id=anytimerec-throwaway-A", f"--config={config}"]
@@ -100,7 +100,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=9092)
     parser.add_argument("--data", type=Path, help="keep the broker's data in this folder, to start on it again")
-    parser.add_argument("--sasl-ssl-port", type=int, help="also listen here with TLS and SASL, set up through --set")
+    parser.add_argument("--listen", action="append", default=[], metavar="SSL|SASL_SSL=PORT", help="set up with --set")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a broker property")
     parser.add_argument("--add-scram", action="append", default=[], metavar="USER", help="as kafka-storage takes it")
     parser.add_argument("--attached", action="store_true", help="stop when standard input closes")

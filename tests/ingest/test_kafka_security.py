@@ -38,3 +38,11 @@ def test_a_broker_with_an_unknown_certificate_or_another_name_is_refused(kafka):
     for change in {"ca_file": None, "tls": True}, {"address": good.address.replace("127.0.0.1", "localhost")}:
         with pytest.raises(UnavailableError, match="TLS"):
             asyncio.run(create_missing(replace(good, **change)))
+
+
+def test_a_broker_that_asks_for_a_client_certificate_gets_it(kafka):
+    settings = settings_for(kafka.mutual_address, "mutual", ca_file=kafka.ca_file)
+    with pytest.raises(UnavailableError):
+        asyncio.run(create_missing(settings))
+    asyncio.run(create_missing(replace(settings, cert_file=kafka.ca_file, key_file=kafka.key_file)))
+    assert "mutual" in kafka.admin("list_topics")

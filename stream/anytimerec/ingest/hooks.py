@@ -15,6 +15,7 @@ from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaError
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
+from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
@@ -72,7 +73,7 @@ def new_app(topics: list[str], source: Source, handle: Callable[[list[Any]], Awa
         async def sleep(self, *_: Any, **__: Any) -> None:
             """It would wait a second at the start, for tables to be declared."""
 
-    class WithoutProducer(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+    class WithoutProducer(BootStrategy):
         enable_kafka_producer = False
 
     class App(faust.App):
