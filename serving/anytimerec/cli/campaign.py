@@ -55,9 +55,14 @@ class Campaign:
             self.recommendations += len(reply.items)
             progress()
             yield [
-                (user_id, rank, item.item_id, *details.get(item.item_id, (None, None)), item.score, item.source)
+                (user_id, rank, item.item_id, *details.get(item.item_id, (None, None)), _short(item.score), item.source)
                 for rank, item in enumerate(reply.items, 1)
             ]
+
+
+def _short(score: float) -> float:
+    """Drop the digits that a float32 does not have."""
+    return float(f"{score:.6g}")
 
 
 def long_table(lists: Iterable[list[Row]]) -> tuple[Columns, Iterator[Row]]:

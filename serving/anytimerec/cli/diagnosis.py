@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 from anytimerec.events.limits import MAX_RESULTS, check_count, check_id
-from anytimerec.server.access import TRUSTED
 from anytimerec.server.recommender import Recommender
-from anytimerec.store import histories, items
+from anytimerec.store import histories, tenants
 from anytimerec.store.database import Database
-from anytimerec.store.items import Item
+from anytimerec.store.search import items_by_id
 from anytimerec.v1 import recommender_pb2 as pb
 
 _RULES = {
@@ -28,13 +27,10 @@ class Verdict(NamedTuple):
 def diagnose(database: Database, recommender: Recommender, request: pb.RecommendRequest, item_id: str) -> Verdict:
     check_count("results", request.limit, MAX_RESULTS)
     deep = _ask(recommender, request, limit=MAX_RESULTS)
-    shop = recommender.shops.get(request.tenant, TRUSTED)
-
-    def look_up(*item_ids: str) -> list[Item]:
-        return items.among(database, shop.tenant.id, shop.catalogue.numbers(item_ids, shop.catalogue.stock).tolist())
+    tenant = tenants.find(database, request.tenant)
 
     # 1. The catalogue.
-    if not (found := look_up(check_id("item_id", item_id))):
+    if not (found := items_by_id(database, tenant, [check_id("item_id", item_id)])):
         return Verdict("unknown_item", "no order and no catalogue entry has this id, and ids are case-sensitive")
     [item] = found
     if not item.available:
@@ -59,7 +55,7 @@ def diagnose(database: Database, recommender: Recommender, request: pb.Recommend
     if rank and rank <= request.limit:
         return Verdict("recommended", f"it is recommended, at rank {rank}", rank)
     if not rank and item.group_id:
-        for variant in look_up(*ranked):
+        for variant in items_by_id(database, tenant, ranked):
             if variant.group_id == item.group_id:
                 return Verdict("variant", f"a list holds one item of a group, and {variant.item_id} ranks higher")
     place = f"it ranks {f'{rank:,}' if rank else f'below {MAX_RESULTS:,}'}, and the list holds {request.limit:,}"
@@ -68,7 +64,7 @@ def diagnose(database: Database, recommender: Recommender, request: pb.Recommend
         return Verdict("outranked", place + support, rank)
     if not deep.model_version:
         return Verdict("no_model", f"no model is built yet, so sales alone decide: {place}", rank)
-    if not request.item_ids and not len(histories.of_user(database, shop.tenant, request.user_id)):
+    if not request.item_ids and not len(histories.of_user(database, tenant, request.user_id)):
         return Verdict("unknown_user", f"the user has no history, so sales alone decide: {place}", rank)
     return Verdict(
         "unrelated", f"the model links it to nothing that the user has, so only its sales count: {place}", rank

@@ -39,7 +39,7 @@ def why_not(
     if not user and not items:
         raise click.UsageError("name a user with --user, or a basket with --items")
     request = RecommendRequest(
-        tenant=tenant or "default", user_id=user or "", item_ids=items, include_purchased=include_purchased, **rules
+        tenant=tenant, user_id=user or "", item_ids=items, include_purchased=include_purchased, **rules
     )
     with Recommender(store) as recommender:
         verdict = diagnose(store.database, recommender, request, item)

@@ -5,6 +5,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
+from anytimerec.events.fold import warm_up
 from anytimerec.events.limits import InvalidInputError
 from anytimerec.events.lines import LINE, Changes
 from anytimerec.ingest.files.contents import read_file
@@ -34,6 +35,8 @@ def import_file(database: Database, tenant: Tenant, path: Path, options: Options
             else:
                 updates += part
 
+        if report.kind != "catalogue":
+            warm_up()
         erasures.sort()  # of a user's cut-offs, the latest wins
         for piece in Pace(_LEAST_ERASURES).slices(len(erasures)):  # first, so that erased lines are never stored
             record(
