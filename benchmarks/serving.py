@@ -115,37 +115,24 @@ def speed(bench: Bench) -> Rows:
         # Taking turns spreads a noisy machine's moods over all the runs.
         rounds = [[load.cpu_us_per_call(*run, bench.duration_s / 5) for run in runs.values()] for _ in range(_ROUNDS)]
         us = dict(zip(runs, np.median(rounds, axis=0).tolist(), strict=True))
-        yield [
-            "Unary, calls per CPU-s",
-            round(1e6 / us["unary"]),
-            round(1e6 / us["nothing"]),
-            us["nothing"] / us["unary"],
-            "0.7 or more",
-        ]
-        per_list_us = us["batch"] / _BATCH
-        yield [
-            f"Batch of {_BATCH}, lists per CPU-s",
-            round(1e6 / per_list_us),
-            round(1e6 / us["unary"]),
-            us["unary"] / per_list_us,
-            "4 or more",
-        ]
+        rate = {kind: round(1e6 / cpu_us) for kind, cpu_us in us.items()}
+        yield _row("Unary, calls per CPU-s", rate["unary"], rate["nothing"], "0.7 or more")
+        yield _row(f"Batch of {_BATCH}, lists per CPU-s", round(1e6 * _BATCH / us["batch"]), rate["unary"], "4 or more")
         for kind in filters:
-            yield [f"1% {kind} filter, CPU-µs", us[kind], us["unary"], us[kind] / us["unary"], "2 or less"]
+            yield _row(f"1% {kind} filter, CPU-µs", us[kind], us["unary"], "2 or less")
 
         floor_ms = _p99(load.latencies_ms(runs["nothing"][0], 2000, bench.duration_s))
         with bench.swapping():
             p99_ms = _p99(load.latencies_ms(runs["unary"][0], 2000, bench.duration_s))
-        yield ["p99 at 2,000/s, a swap each second, ms", p99_ms, floor_ms, p99_ms / floor_ms, "under 5 ms"]
+        yield _row("p99 at 2,000/s, a swap each second, ms", p99_ms, floor_ms, "under 5 ms")
 
 
 def fairness(bench: Bench) -> Rows:
     started_s = time.monotonic()
     with bench.serving() as service:
         yield ["Warm start to ready, s", time.monotonic() - started_s, "", "", "under 3 s"]
-        small, large = (
-            load.caller(service.grpc_port, "Recommend", bench.payloads(t)) for t in (bench.small, bench.tenant)
-        )
+        small = load.caller(service.grpc_port, "Recommend", bench.payloads(bench.small))
+        large = load.caller(service.grpc_port, "Recommend", bench.payloads(bench.tenant))
         small()
 
         def p99_ms() -> float:
@@ -154,10 +141,10 @@ def fairness(bench: Bench) -> Rows:
         quiet_ms = p99_ms()
         with _flooding(service.grpc_port, bench.payloads(bench.tenant)):
             flooded_ms = p99_ms()
-        yield ["A small shop's p99 in a flood, ms", flooded_ms, quiet_ms, flooded_ms / quiet_ms, "2 or less"]
+        yield _row("A small shop's p99 in a flood, ms", flooded_ms, quiet_ms, "2 or less")
         with bench.swapping(), load.repeating(large, pause_s=0.1):
             loading_ms = p99_ms()
-        yield ["The same while models load, ms", loading_ms, quiet_ms, loading_ms / quiet_ms, "2 or less"]
+        yield _row("The same while models load, ms", loading_ms, quiet_ms, "2 or less")
 
 
 @contextmanager
@@ -181,6 +168,10 @@ def _flood(port: int, payloads: list[bytes], started: Event, stop: Event) -> Non
     call = load.caller(port, "Recommend", payloads)
     started.set()
     load.saturate(call, stop.is_set, callers=64)
+
+
+def _row(work: str, ours: float, baseline: float, target: str) -> list[object]:
+    return [work, ours, baseline, ours / baseline, target]
 
 
 def _p99(latencies_ms: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 from anytimerec.server.connections import Connections
 from anytimerec.server.errors import ForbiddenError, UnauthenticatedError
 from anytimerec.server.freshness import Copy
+from anytimerec.server.relay import step_aside
 from anytimerec.store import keys
 from anytimerec.store.keys import OPERATOR, SCOPES, Key
 from anytimerec.store.tenants import DEFAULT, Tenant
@@ -16,7 +17,7 @@ class Keyring(Copy):
     def __init__(self, connections: Connections, may_be_open: bool) -> None:
         super().__init__()
         self._connections = connections
-        self._counts = 0, 0
+        self._fingerprint: object = None
         self._keys: dict[bytes, Key] = {}
         self._is_open = may_be_open
 
@@ -38,9 +39,11 @@ class Keyring(Copy):
         raise UnauthenticatedError("the key is unknown or revoked")
 
     def _read(self) -> None:
-        if (counts := self._connections.run(keys.counts)) != self._counts:
-            self._keys = {key.digest: key for key in self._connections.run(keys.every) if key.works}
-            self._counts, self._is_open = counts, False
+        if (fingerprint := self._connections.run(keys.fingerprint)) != self._fingerprint:
+            step_aside()
+            made = self._connections.run(keys.every)
+            self._keys = {key.digest: key for key in made if key.works}
+            self._fingerprint, self._is_open = fingerprint, self._is_open and not made
 
 
 def permit(key: Key, scope: str, tenant: str = "") -> str:

@@ -4,7 +4,7 @@ import gc
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import structlog
@@ -17,7 +17,6 @@ from anytimerec.server.dashboard import routes as dashboard
 from anytimerec.server.fairness import THREADS
 from anytimerec.server.grpc_server import GrpcServer
 from anytimerec.server.recommender import Recommender
-from anytimerec.server.rpcs import Rpc
 from anytimerec.server.settings import GRACE_S, ServerSettings
 from anytimerec.server.site import Site
 from anytimerec.server.warm_up import warm_up
@@ -33,24 +32,24 @@ _SWITCH_S = 0.0005  # Python's own 5 ms would let a thread that loads a model ho
 @contextmanager
 def answering(site: Site, settings: ServerSettings, app: web.Application) -> Iterator[None]:
     """Serve gRPC while the context lasts, and give `app` its routes."""
-    with Recommender(site.store, settings) as recommender, ThreadPoolExecutor(THREADS, "call") as pool:
+    threads = rpcs.Threads(ThreadPoolExecutor(THREADS, "quick"), ThreadPoolExecutor(THREADS, "slow"), site.office)
+    with Recommender(site.store, settings) as recommender, threads.quick, threads.slow:
 
         def changed(tenant: str) -> None:
             site.keyring.refresh()
             recommender.shops.refresh(tenant)
 
-        administration = [_on(site.office, rpc) for rpc in rpcs.bind(rpcs.ADMIN, Admin(site.store, changed))]
-        served = [*rpcs.bind(rpcs.RECOMMENDER, recommender), *administration]
-        http_mirror.add_routes(app, site, served, recommender, pool)
+        served = [*rpcs.bind(rpcs.RECOMMENDER, recommender), *rpcs.bind(rpcs.ADMIN, Admin(site.store, changed))]
+        http_mirror.add_routes(app, site, served, recommender, threads)
         dashboard.add_routes(app, site)
 
         warm_up()
         with suppress(UnavailableError):
-            recommender.shops.get(DEFAULT, TRUSTED).open_for_queries()
+            recommender.shops.open(DEFAULT, TRUSTED)
         gc.freeze()  # a full collection through Numba's objects would stall queries for tens of milliseconds
         sys.setswitchinterval(_SWITCH_S)
 
-        server, stop = GrpcServer(settings, served, site.keyring, pool), threading.Event()
+        server, stop = GrpcServer(settings, served, site.keyring, threads), threading.Event()
         keeper = threading.Thread(target=_keep_house, args=(site, recommender, stop), name="housekeeping")
         keeper.start()
         log.info("serving", host=settings.host, grpc_port=settings.grpc_port, http_port=settings.http_port)
@@ -60,11 +59,6 @@ def answering(site: Site, settings: ServerSettings, app: web.Application) -> Ite
             server.stop(GRACE_S)
             stop.set()
             keeper.join()
-
-
-def _on(threads: Executor, rpc: Rpc) -> Rpc:
-    """Answer on a few threads, since each one that uses `store.database` opens a connection."""
-    return rpc._replace(answer=lambda request, key: threads.submit(rpc.answer, request, key).result())
 
 
 def _keep_house(site: Site, recommender: Recommender, stop: threading.Event) -> None:

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Concatenate, ParamSpec, TypeVar
 
 import structlog
 
+from anytimerec.server.relay import step_aside
 from anytimerec.store.database import Database
 from anytimerec.store.errors import UnavailableError
 
@@ -22,9 +23,11 @@ _PROBE_S = 0.25
 class Connections:
     """While the database cannot be reached, calls fail at once and one thread waits for it to come back."""
 
-    def __init__(self, url: str, size: int) -> None:
-        self._url = url
+    def __init__(self, url: str, size: int, patience_s: float = 2) -> None:
+        """A call waits `patience_s` for a connection: a database that hangs must not hold up every caller."""
+        self._url, self._patience_s = url, patience_s
         self._idle = [Database(url, pooled=True) for _ in range(size)]  # a stack, so that few ever connect
+        self._is_remote = self._idle[0].engine.dialect != "sqlite"
         self._tickets: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
         self._outage = threading.Lock()
         for _ in range(size):
@@ -40,20 +43,21 @@ class Connections:
         *arguments: _Arguments.args,
         **named: _Arguments.kwargs,
     ) -> _Result:
-        """Call `work` with a database of its own. It may run twice, since an idle connection can have been cut."""
-        self._tickets.get()
+        """Call `work` with a database of its own."""
+        if self._outage.locked():
+            raise UnavailableError("the database is unavailable")
+        if self._is_remote or not self._idle:
+            step_aside()
+        try:
+            self._tickets.get(timeout=self._patience_s)
+        except Empty:
+            raise UnavailableError("the database is too slow") from None
         database = self._idle.pop()
         try:
-            if self._outage.locked():
-                raise UnavailableError("the database is unavailable")
-            try:
-                return work(database, *arguments, **named)
-            except UnavailableError as error:
-                if not _answers(database):
-                    self._begin_outage(error)
-                    raise
-                log.warning("database call failed, and is tried again", error=str(error))
-                return work(database, *arguments, **named)
+            return work(database, *arguments, **named)
+        except UnavailableError as error:
+            self._begin_outage(error)
+            raise
         finally:
             self._idle.append(database)
             self._tickets.put(None)
@@ -64,7 +68,7 @@ class Connections:
 
     def _begin_outage(self, error: UnavailableError) -> None:
         if self._outage.acquire(blocking=False):
-            log.error("database is down", error=str(error))
+            log.error("database is unavailable", error=str(error))
             threading.Thread(target=self._await_recovery, daemon=True).start()
 
     def _await_recovery(self) -> None:

@@ -12,14 +12,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from anytimerec.server.errors import ExhaustedError
+from anytimerec.server.relay import step_aside
 
 _Result = TypeVar("_Result")
 
 THREADS = 320
-MAX_WAITING = 128  # of one tenant's queries, and again of its writes, so that threads are left for the others
+MAX_WAITING = 128  # of one tenant's queries, and again of its writes, so that there are threads left for the others
 
-_COMPANY_S = 30  # a tenant counts as active for this long after a call
-_TRANSPORT_S = 0.0002  # the CPU that a call takes outside its handler
+_COMPANY_S = 10  # a tenant counts as active for this long after a call
+_TRANSPORT_S = 0.0001  # the CPU that a call takes outside its handler
 _BURST_S = 0.02  # of unused time that a tenant can save up
 
 
@@ -41,30 +42,35 @@ class Crowd:
 
 
 class Lane:
-    """In company, a tenant's calls run one at a time, spaced so that they take only its share of the worker."""
+    """In company, a tenant's calls are spaced so that they take only its share of the worker's time."""
 
     def __init__(self, crowd: Crowd, tenant: str) -> None:
         self._crowd, self._tenant = crowd, tenant
-        self._turn = threading.Lock()
-        self._waiting: list[None] = []  # a counter that needs no lock
-        self._free_s = 0.0
+        self._lock = threading.Lock()
+        self._calls = 0  # waiting or running
+        self._free_s = 0.0  # when the next call may start
+        self._spacing_s = 0.0  # what the last call cost, and so the guess for the next
 
     def run(self, work: Callable[[], _Result], calls: int = 1) -> _Result:
-        if not self._crowd.meets(self._tenant, time.monotonic()):
+        """`calls` is 0 for the later requests of a batch, which arrive without a call of their own."""
+        if not self._crowd.meets(self._tenant, now_s := time.monotonic()):
             return work()
-        if len(self._waiting) >= MAX_WAITING:
-            raise ExhaustedError(f"the tenant's calls in progress are over the limit of {MAX_WAITING}")
-        self._waiting.append(None)
-        with self._turn:
-            if (early_s := self._free_s - time.monotonic()) > 0:
-                time.sleep(early_s)
-            started_s, started_cpu_s = time.monotonic(), time.thread_time()
-            try:
-                return work()
-            finally:
-                cost_s = time.thread_time() - started_cpu_s + calls * _TRANSPORT_S
-                self._free_s = max(self._free_s, started_s - _BURST_S) + cost_s / self._crowd.share
-                self._waiting.pop()
+        with self._lock:
+            if self._calls >= MAX_WAITING:
+                raise ExhaustedError(f"the tenant's calls in progress are over the limit of {MAX_WAITING}")
+            start_s, guess_s = max(self._free_s, now_s - _BURST_S), self._spacing_s
+            self._calls, self._free_s = self._calls + 1, start_s + guess_s
+        started_cpu_s = time.thread_time()
+        try:
+            if start_s > now_s:
+                step_aside()
+                time.sleep(start_s - now_s)
+            return work()
+        finally:
+            spacing_s = (time.thread_time() - started_cpu_s + calls * _TRANSPORT_S) / self._crowd.share
+            with self._lock:
+                self._calls, self._spacing_s = self._calls - 1, spacing_s
+                self._free_s += spacing_s - guess_s
 
 
 class RateLimit:

@@ -14,7 +14,7 @@ from anytimerec.events.event import from_json
 from anytimerec.server import json_mapping, metrics, openapi
 from anytimerec.server.errors import failure
 from anytimerec.server.recommender import Recommender
-from anytimerec.server.rpcs import Rpc, http_path
+from anytimerec.server.rpcs import Rpc, Threads, http_path
 from anytimerec.server.site import Site, error_response, json_response
 from anytimerec.store.keys import Key
 
@@ -28,7 +28,9 @@ class _Record(msgspec.Struct, forbid_unknown_fields=True):
     events: list[msgspec.Raw] = []
 
 
-def add_routes(app: web.Application, site: Site, rpcs: Sequence[Rpc], recommender: Recommender, pool: Executor) -> None:
+def add_routes(
+    app: web.Application, site: Site, rpcs: Sequence[Rpc], recommender: Recommender, threads: Threads
+) -> None:
     def record(body: bytes, key: Key) -> Message:
         request = json_mapping.decode(body, _Record)
         return recommender.record_encoded(request.tenant or "", request.events, from_json, key)
@@ -39,7 +41,7 @@ def add_routes(app: web.Application, site: Site, rpcs: Sequence[Rpc], recommende
     app.router.add_get("/openapi.json", describe)
     for rpc in rpcs:
         answer = record if rpc.method.name == "Record" else _from_json(rpc)
-        app.router.add_post(http_path(rpc.method), _handler(rpc.method.name, answer, site, pool))
+        app.router.add_post(http_path(rpc.method), _handler(rpc.method.name, answer, site, threads.of(rpc)))
 
 
 def _from_json(rpc: Rpc) -> _Answer:

@@ -29,7 +29,7 @@ def application(site: Site, health: Callable[[], Health]) -> web.Application:
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=await site.run(scrape, request), headers=headers)
 
-    app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_MESSAGE_BYTES + 1)
+    app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_MESSAGE_BYTES)
     app.add_routes([web.get("/healthz", probe), web.get("/readyz", probe), web.get("/metrics", prometheus)])
     return app
 

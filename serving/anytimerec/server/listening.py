@@ -13,7 +13,7 @@ from anytimerec.store.store import Store
 
 
 def check_can_listen(store: Store, settings: ServerSettings) -> None:
-    if not is_loopback(settings.host) and not keys.counts(store.database)[0]:
+    if not is_loopback(settings.host) and not keys.any_made(store.database):
         raise InvalidInputError(
             f"listening on {settings.host}, beyond loopback, needs keys: run 'anytimerec key create --operator' first"
         )

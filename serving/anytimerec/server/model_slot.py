@@ -13,6 +13,7 @@ from anytimerec.model.scorer import Scorer
 from anytimerec.model.settings import Settings
 from anytimerec.server import profiles
 from anytimerec.server.connections import Connections
+from anytimerec.server.relay import step_aside
 from anytimerec.store import versions
 from anytimerec.store.errors import NotFoundError, UnavailableError
 from anytimerec.store.files import Files
@@ -50,6 +51,7 @@ class ModelSlot:
         wanted = tenant.model_version
         is_due = wanted != self._retry[0] or monotonic() > self._retry[1]
         if wanted != self.served.version and is_due and (self._loading is None or self._loading.done()):
+            step_aside()
             self._loading = self._loaders.submit(self._load, tenant)
             is_blind = not self.served.version and not self._retry[0]
             wait([self._loading], _FIRST_WAIT_S if is_blind else _SWAP_WAIT_S)
@@ -92,4 +94,5 @@ class ModelSlot:
 
     def _meet_anchors(self, scorer: Scorer, tenant: Tenant) -> None:
         if scorer.anchors:
+            step_aside()
             scorer.meet_anchors([self._connections.run(profiles.of_buyer, tenant.id, n) for n in scorer.anchors])

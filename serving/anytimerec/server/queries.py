@@ -10,6 +10,7 @@ from anytimerec.model.format import NewerModelError
 from anytimerec.model.model import JACCARD, TOGETHER
 from anytimerec.model.ranking import Items, Ranking
 from anytimerec.server import profiles, rules
+from anytimerec.server.relay import step_aside
 from anytimerec.server.shops import Shop
 from anytimerec.store.errors import UnavailableError
 from anytimerec.v1 import recommender_pb2 as pb
@@ -21,6 +22,7 @@ ListRequest: TypeAlias = (
 DEFAULT_LIMIT = 10
 MAX_OFFSET = 10_000
 
+_DEEPEST_QUICK = 200
 _NO_ITEMS = np.zeros(0, np.int32)
 
 
@@ -35,7 +37,9 @@ class Page:
         check_count("offset", offset, MAX_OFFSET)
         if not shop.is_queried:
             shop.open_for_queries()
-        elif shop.models.served.scorer.anchors:  # an erased anchor must leave the very next answer
+        if offset + limit > _DEEPEST_QUICK or request.explain or request.boosts:
+            step_aside()
+        if shop.models.served.scorer.anchors:  # an erased anchor must leave the very next answer
             shop.refresh()
         if shop.models.refusal:
             raise NewerModelError(shop.models.refusal)

@@ -18,6 +18,7 @@ from anytimerec.server.tally import Tally
 from anytimerec.store import status, tenants
 from anytimerec.store.clock import now_ms
 from anytimerec.store.database import Database
+from anytimerec.store.engines import LOCK_TIMEOUT_S
 from anytimerec.store.keys import READ, WRITE, Key
 from anytimerec.store.store import Store
 from anytimerec.v1 import recommender_pb2 as pb
@@ -39,7 +40,8 @@ class Recommender:
         self.tally = Tally()
         self._is_service = settings is not None
         # SQLite's writers poll for its one lock, so here they queue instead.
-        self._writers = Connections(store.database.url, 1 if store.database.engine.dialect == "sqlite" else 4)
+        writers = 1 if store.database.engine.dialect == "sqlite" else 4
+        self._writers = Connections(store.database.url, writers, patience_s=LOCK_TIMEOUT_S)
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +75,7 @@ class Recommender:
             result = reply.results.add()
             try:
                 if size_bytes <= _BATCH_BYTES:
-                    shop = self.shops.get(permit(key, READ, one.tenant or tenant), key)
+                    shop = self.shops.open(permit(key, READ, one.tenant or tenant), key)
                     shop.queries.run(partial(self._fill, queries.recommend, shop, one, result.list), calls=index == 0)
                     size_bytes += result.ByteSize()
                 if size_bytes > _BATCH_BYTES:
@@ -109,7 +111,7 @@ class Recommender:
         return shop.queries.run(answer)
 
     def _list(self, query: _Query, request: queries.ListRequest, key: Key) -> pb.ItemList:
-        shop = self.shops.get(permit(key, READ, request.tenant), key)
+        shop = self.shops.open(permit(key, READ, request.tenant), key)
         return shop.queries.run(partial(self._fill, query, shop, request, pb.ItemList()))
 
     def _fill(self, query: _Query, shop: Shop, request: queries.ListRequest, reply: pb.ItemList) -> pb.ItemList:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -19,6 +20,25 @@ class Rpc(NamedTuple):
     method: MethodDescriptor
     request_type: type[Message]
     answer: Callable[[Any, Key], Message]
+
+    @property
+    def grpc_path(self) -> str:
+        return f"/{self.method.containing_service.full_name}/{self.method.name}"
+
+    @property
+    def is_quick(self) -> bool:
+        return self.method.output_type.name == "ItemList"
+
+
+class Threads(NamedTuple):
+    """Apart, so that writers who wait for the database never keep a query from its thread."""
+
+    quick: Executor
+    slow: Executor
+    office: Executor  # few, since each opens a connection of its own for `store.database`
+
+    def of(self, rpc: Rpc) -> Executor:
+        return self.office if rpc.method.containing_service is ADMIN else self.quick if rpc.is_quick else self.slow
 
 
 def bind(service: ServiceDescriptor, implementation: object) -> list[Rpc]:

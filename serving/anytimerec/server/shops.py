@@ -1,5 +1,7 @@
 """What a server holds of each tenant. A shop loads on its first query, and leaves when idle or when memory is short."""
 
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
@@ -11,6 +13,7 @@ from anytimerec.server.errors import UnauthenticatedError
 from anytimerec.server.fairness import Crowd, Lane, RateLimit
 from anytimerec.server.freshness import Copy
 from anytimerec.server.model_slot import ModelSlot
+from anytimerec.server.relay import step_aside
 from anytimerec.server.settings import ServerSettings
 from anytimerec.store import items, tenants
 from anytimerec.store.errors import NotFoundError
@@ -39,6 +42,7 @@ class Shop(Copy):
         return self.catalogue.size_bytes + self.models.served.size_bytes
 
     def open_for_queries(self) -> None:
+        step_aside()
         with self._reading:
             if not self.is_queried:
                 self._take_in(self.connections.run(tenants.get, self.tenant.id))
@@ -52,6 +56,7 @@ class Shop(Copy):
     def _take_in(self, tenant: Tenant) -> None:
         """The catalogue goes first, so that it knows every item of the model."""
         if tenant.item_change != self._item_change:
+            step_aside()
             self.catalogue.update(self.connections.run(items.changed_since, tenant.id, self._item_change))
             self._item_change = tenant.item_change
         self.models.follow(tenant)
@@ -61,7 +66,7 @@ class Shops:
     def __init__(self, store: Store, settings: ServerSettings) -> None:
         self.store, self.settings = store, settings
         self.connections = Connections(store.database.url, _READERS)
-        self.loaders = ThreadPoolExecutor(_LOADERS, "loader")
+        self.loaders = ThreadPoolExecutor(_LOADERS, "loader", _yield_to_queries)
         self.crowd = Crowd(settings.tenant_share)
         self._shops: dict[str, Shop] = {}
         self._lock = threading.Lock()
@@ -76,6 +81,13 @@ class Shops:
             raise
         check_owner(key, shop.tenant)
         shop.used_s = monotonic()
+        return shop
+
+    def open(self, name: str, key: Key) -> Shop:
+        """Give it with its catalogue and its model."""
+        shop = self.get(name, key)
+        if not shop.is_queried:
+            shop.open_for_queries()
         return shop
 
     def refresh(self, name: str) -> None:
@@ -123,3 +135,8 @@ class Shops:
         with self._lock:
             if self._shops.get(shop.tenant.name) is shop:
                 del self._shops[shop.tenant.name]
+
+
+def _yield_to_queries() -> None:
+    if sys.platform == "linux":  # where a priority belongs to the thread, not to its process
+        os.nice(10)
