@@ -7,7 +7,8 @@ import { ago, amount, compact, count, day, duration, money, percent, plural, qua
 import { budgetMeter, budgetSpent, builderNotice, pendingItems } from "./tenants.js";
 
 const REFRESH_MS = 5_000;
-const MOST_VERSIONS = 8;
+const MOST_VERSIONS = 9;
+const FEWEST_BARS = 24;
 const STAGES = ["load", "trending", "jaccard", "slim", "local", "together", "tuning", "publish", "forfeited"];
 
 export function heading(name, current, ...beside) {
@@ -48,6 +49,7 @@ export function tenantPage(name, signal) {
   return { element: h(".page", heading(name, "Overview", state), notices, body) };
 }
 
+const inOrder = (stages) => [...new Set([...STAGES, ...stages])].filter((stage) => [...stages].includes(stage));
 const served = (tenant) => tenant.versions.find(({ version }) => version === tenant.model_version);
 
 function warnings(tenant) {
@@ -94,16 +96,17 @@ function spendingNote({ spending, plan }) {
 function spendingChart({ spending, plan, period }) {
   const used = new Set(spending.bars.flatMap(({ stages }) => Object.keys(stages)));
   if (!used.size) return empty("Nothing spent in this span", "A shop costs CPU only while it has something new to learn.");
-  const names = [...new Set([...STAGES, ...used])].filter((stage) => used.has(stage));
-  const [label, every] = { minute: [time, 15], hour: [time, 6], day: [day, 7] }[spending.per];
+  const firstUsed = spending.bars.findIndex(({ stages }) => Object.keys(stages).length);
+  const bars = spending.bars.slice(Math.min(firstUsed, spending.bars.length - FEWEST_BARS));
+  const [label, every] = { minute: [time, 10], hour: [time, 6], day: [day, 7] }[spending.per];
   return stackedBars(
     "CPU spent over time, by stage",
-    spending.bars.map(({ at_ms, stages }) => ({
+    bars.map(({ at_ms, stages }) => ({
       label: label(at_ms),
       labelled: (at_ms / spending.bar_ms) % every === 0,
       values: stages,
     })),
-    Object.fromEntries(names.map((stage) => [stage, `var(--stage-${stage}, var(--stage-other))`])),
+    Object.fromEntries(inOrder(used).map((stage) => [stage, `var(--stage-${stage}, var(--stage-other))`])),
     { name: "budget's pace", value: (plan.cpu_seconds * spending.bar_ms) / (period.end_ms - period.start_ms) },
   );
 }
@@ -144,7 +147,7 @@ function versionsCard(tenant) {
 
 function pendingCard(tenant) {
   const row = ([stage, items]) => [stage, h(".budget", meter(items / tenant.items), h("span", count(items)))];
-  const pending = Object.entries(tenant.pending_items);
+  const pending = inOrder(Object.keys(tenant.pending_items)).map((stage) => [stage, tenant.pending_items[stage]]);
   const rest = tenant.state === "idle" ? "Nothing is waiting" : "New data is waiting for the next slice";
   const note = pendingItems(tenant) ? "Left to do, by stage" : rest;
   return card("Pending work", note, pending.length && facts(pending.map(row)));

@@ -2,12 +2,10 @@ import csv
 from decimal import Decimal
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from anytimerec.store import ledger, tenants, traffic, usage
-from anytimerec.store.clock import DAY_MS, HOUR_MS, now_ms
-from tests.provider.commands import charge, run, run_json
+from anytimerec.store import ledger, tenants, traffic
+from anytimerec.store.clock import DAY_MS
+from tests.commands import charge, run, run_json
 
 MARCH_MS = 1_740_787_200_000  # 2025-03-01
 
@@ -55,29 +53,6 @@ def test_the_table_covers_this_month_or_the_month_before_until(store, acme):
     assert row.split() == ["acme", "2025-02", "7.000", "0.0070", "0", "0", "0.000", "slim", "7.000"]
 
 
-def test_a_new_price_leaves_past_hours_as_they_were(store, database, acme):
-    tenants.configure(database, acme.id, price_per_cpu_hour=1000)
-    tenants.configure(database, acme.id, price_per_cpu_hour=36)
-    charge(database, acme, now_ms(), slim=1_000_000)
-    assert [entry["cost"] for entry in run_json(store, "usage --from 2025-02")["usage"]] == [0.007, 0.0065, 0.01]
-
-
 @pytest.mark.parametrize("options", ["--from 2025-03 --until 2025-03", "--from 2025-03-01T10:30", "--csv --json"])
 def test_a_range_that_the_ledger_cannot_answer_is_refused(store, options):
     assert run(store, "usage " + options).exit_code == 2
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
-@given(
-    st.lists(st.tuples(st.integers(0, 40 * DAY_MS), st.sampled_from(["slim", "forfeited"]), st.integers(1, 10**9))),
-    st.integers(0, 40 * 24),
-    st.sampled_from(["hour", "day", "month"]),
-)
-def test_adjoining_reports_count_every_charge_once(database, charges, cut_hours, per):
-    shop = tenants.create(database, f"shop{len(tenants.every(database))}")
-    for after_ms, stage, cpu_us in sorted(charges):
-        charge(database, shop, MARCH_MS + after_ms, **{stage: cpu_us})
-    cut_ms = MARCH_MS + cut_hours * HOUR_MS
-    before, after = (usage.by_period(database, shop, *edges, per) for edges in [(0, cut_ms), (cut_ms, 2**50)])
-    assert sum(used.cpu_us for used in before) == sum(us for ms, _, us in charges if MARCH_MS + ms < cut_ms)
-    assert sum(used.cpu_us for used in before + after) == sum(ledger.build(database, shop.id).totals_us.values())

@@ -1,7 +1,7 @@
 import pytest
 
 from anytimerec.store import tenants
-from tests.provider.commands import run, run_json
+from tests.commands import run, run_json
 from tests.shop import build, buy, popularity, send
 
 

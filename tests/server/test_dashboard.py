@@ -14,7 +14,7 @@ from anytimerec.store import items, keys, offsets, tenants, traffic
 from anytimerec.store.clock import now_ms
 from anytimerec.store.recording import record
 from anytimerec.store.store import Store
-from tests.provider.commands import charge
+from tests.commands import charge
 from tests.service import Service
 from tests.shop import build, buy, send
 
