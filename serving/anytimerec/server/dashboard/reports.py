@@ -1,9 +1,9 @@
 """What the dashboard shows, as JSON objects. Whether the caller may see it is decided before these run."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from anytimerec.store import builders, offsets, quality, status, usage, versions
+from anytimerec.store import builders, offsets, quality, status, traffic, usage, versions
 from anytimerec.store.clock import DAY_MS, HOUR_MS, MINUTE_MS, Per, period
 from anytimerec.store.database import Database
 from anytimerec.store.items import Item
@@ -33,11 +33,10 @@ def service(database: Database, operator: bool, at_ms: int) -> dict[str, Any]:
 def tenant(database: Database, shop: Tenant, span: Span, at_ms: int) -> dict[str, Any]:
     start_ms, end_ms = period(shop.plan.per, at_ms)
     last_day = usage.by_period(database, shop, period("hour", at_ms)[1] - DAY_MS, at_ms + 1, "hour")
-    names = "events", "rejected_events", "requests", "model_items", "fallback_items"
     return status.overview(database, shop, at_ms) | {
         "at_ms": at_ms,
         "period": {"start_ms": start_ms, "end_ms": end_ms},
-        "last_day": {name: sum(used.counts[name] for used in last_day) for name in names},
+        "last_day": {name: sum(used.counts[name] for used in last_day) for name in get_args(traffic.Name)},
         "spending": _spending(database, shop, span, at_ms),
         "quality": [point._asdict() for point in quality.latest(database, shop.id, _QUALITY_POINTS)],
         "pinned": shop.pinned_version is not None,

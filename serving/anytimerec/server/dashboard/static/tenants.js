@@ -21,7 +21,7 @@ const COLUMNS = [
   { title: "Tenant", key: (t) => t.name, cell: (t) => h("a.name", { href: `#/${t.name}` }, t.name) },
   { title: "Build", key: (t) => t.state, cell: stateBadge },
   { title: "Method", key: (t) => t.plan.method, cell: (t) => t.plan.method, kind: ".wide" },
-  { title: "Budget spent", key: budgetShare, cell: budgetCell },
+  { title: "Budget spent", key: budgetShare, cell: budgetCell, kind: ".roomy" },
   numbers("Order lines", (t) => t.lines),
   numbers("Items", (t) => t.items),
   numbers("Pending", pendingItems),
