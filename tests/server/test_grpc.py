@@ -72,7 +72,7 @@ def test_a_stopping_server_finishes_the_calls_in_progress(shop, database):
 
 def test_a_flood_is_held_back_while_another_tenant_is_answered(start, database):
     tenants.create(database, "small")
-    server = start(tenant_share=0.01)
+    server = start(tenant_share=0.04)
     server("Bestsellers"), server("Bestsellers", tenant="small")
     flood = [server.method("Bestsellers").future(b"") for _ in range(400)]
     server("Bestsellers", tenant="small")

@@ -58,17 +58,8 @@ def test_a_bad_body_gets_an_error_that_names_the_fault(server):
     assert server.http("/v1/recomend", {})[1]["code"] == "NOT_FOUND"
 
 
-FIELDS = st.sampled_from(
-    sorted(
-        {
-            field
-            for file in (rpcs.RECOMMENDER.file, rpcs.ADMIN.file)
-            for message in file.message_types_by_name.values()
-            for field in message.fields_by_name
-        }
-        - {"scope"}  # a key would close the service to the later examples
-    )
-)
+MESSAGES = [*rpcs.RECOMMENDER.file.message_types_by_name.values(), *rpcs.ADMIN.file.message_types_by_name.values()]
+FIELDS = st.sampled_from(sorted({field for message in MESSAGES for field in message.fields_by_name}))
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(FIELDS, inner, max_size=2),

@@ -164,6 +164,13 @@ def test_each_request_of_a_batch_succeeds_or_fails_alone(shop):
     assert ids(results[3]["list"]) == []
 
 
+def test_a_batch_lists_for_every_user_what_single_calls_do(shop):
+    shop("Record", events=[buy("hoarder", "cup", *(f"i{n}" for n in range(1500)))])  # a history of several chunks
+    requests = [{"user_id": user_id} for user_id in ["hoarder", "", "stranger", *(f"u{n % 24}" for n in range(60))]]
+    results = shop("BatchRecommend", requests=requests)["results"]
+    assert [result["list"] for result in results] == [shop("Recommend", **request) for request in requests]
+
+
 def test_a_duplicate_or_a_bad_event_takes_no_other_with_it(server):
     events = [buy("u1", "A"), buy("u1", "A"), {"user_id": "u1"}, buy("u2", "B"), buy("u3", "C", tenant="other")]
     for _ in range(2):

@@ -38,6 +38,18 @@ def of_user(database: Database, tenant: Tenant, user_id: str) -> LineArray:
     return _unpack(database.rows(sql, tenant.id, tenant.id, buyers.digest(tenant, USER + user_id)))
 
 
+def of_users(database: Database, tenant: Tenant, user_ids: list[str]) -> list[bytes]:
+    """Read the packed lines of each of the distinct users, in one query."""
+    chunks: dict[bytes, list[bytes]] = {buyers.digest(tenant, USER + user_id): [] for user_id in user_ids}
+    sql = (  # without the cross join, SQLite may walk through all the tenant's histories
+        "SELECT digest, first_item, lines FROM buyers CROSS JOIN histories WHERE histories.tenant = buyers.tenant"
+        " AND histories.number = buyers.number AND buyers.tenant = ? AND digest IN (...)"
+    )
+    for digest, _, lines in sorted(database.rows_among(sql, tenant.id, keys=list(chunks))):
+        chunks[digest].append(lines)
+    return [b"".join(pieces) for pieces in chunks.values()]
+
+
 def of_buyer(database: Database, tenant_id: str, number: int) -> LineArray:
     sql = "SELECT lines FROM histories WHERE tenant = ? AND number = ? ORDER BY first_item"
     return _unpack(database.rows(sql, tenant_id, number))

@@ -51,8 +51,7 @@ class Lane:
         self._free_s = 0.0  # when the next call may start
         self._spacing_s = 0.0  # what the last call cost, and so the guess for the next
 
-    def run(self, work: Callable[[], _Result], calls: int = 1) -> _Result:
-        """`calls` is 0 for the later requests of a batch, which arrive without a call of their own."""
+    def run(self, work: Callable[[], _Result]) -> _Result:
         if not self._crowd.meets(self._tenant, now_s := time.monotonic()):
             return work()
         with self._lock:
@@ -67,7 +66,7 @@ class Lane:
                 time.sleep(start_s - now_s)
             return work()
         finally:
-            spacing_s = (time.thread_time() - started_cpu_s + calls * _TRANSPORT_S) / self._crowd.share
+            spacing_s = (time.thread_time() - started_cpu_s + _TRANSPORT_S) / self._crowd.share
             with self._lock:
                 self._calls, self._spacing_s = self._calls - 1, spacing_s
                 self._free_s += spacing_s - guess_s

@@ -9,6 +9,7 @@ from anytimerec.events.limits import MAX_BASKET_ITEMS, MAX_RESULTS, InvalidInput
 from anytimerec.model.format import NewerModelError
 from anytimerec.model.model import JACCARD, TOGETHER
 from anytimerec.model.ranking import Items, Ranking
+from anytimerec.model.scorer import Profile
 from anytimerec.server import profiles, rules
 from anytimerec.server.relay import step_aside
 from anytimerec.server.shops import Shop
@@ -18,6 +19,7 @@ from anytimerec.v1 import recommender_pb2 as pb
 ListRequest: TypeAlias = (
     pb.RecommendRequest | pb.SimilarItemsRequest | pb.BoughtTogetherRequest | pb.BuyAgainRequest | pb.BestsellersRequest
 )
+Counts = tuple[int, int, int]  # requests, items from the model, fallback items
 
 DEFAULT_LIMIT = 10
 MAX_OFFSET = 10_000
@@ -33,11 +35,11 @@ class Page:
 
     def __init__(self, shop: Shop, request: ListRequest, reply: pb.ItemList) -> None:
         limit, offset = request.limit or DEFAULT_LIMIT, request.offset
-        check_count("results", limit, MAX_RESULTS)
-        check_count("offset", offset, MAX_OFFSET)
         if not shop.is_queried:
             shop.open_for_queries()
         if offset + limit > _DEEPEST_QUICK or request.explain or request.boosts:
+            check_count("results", limit, MAX_RESULTS)
+            check_count("offset", offset, MAX_OFFSET)
             step_aside()
         if shop.models.served.scorer.anchors:  # an erased anchor must leave the very next answer
             shop.refresh()
@@ -51,7 +53,9 @@ class Page:
         self.from_model = 0
 
     def basket(self, item_ids: list[str]) -> Items:
-        return np.unique(self.shop.catalogue.numbers(item_ids, self.stock))
+        numbers = self.shop.catalogue.numbers(set(item_ids), self.stock)
+        numbers.sort()
+        return numbers
 
     def write(self, ranking: Ranking, explain: Callable[[Items], list[list[int]]] | None = None) -> "Page":
         offset, ids, add = self.request.offset, self.shop.catalogue.ids, self.reply.items.add
@@ -66,13 +70,14 @@ class Page:
         return self
 
 
-def recommend(shop: Shop, request: pb.RecommendRequest, reply: pb.ItemList) -> Page:
+def recommend(shop: Shop, request: pb.RecommendRequest, reply: pb.ItemList, known: Profile | None = None) -> Page:
+    """`known` is the user's profile, if the caller has read it already."""
     page, profile, basket = Page(shop, request, reply), profiles.NOBODY, _NO_ITEMS
     if request.item_ids:
         basket = page.basket(rules.checked("item_ids", request.item_ids, MAX_BASKET_ITEMS))
-    if user_id := request.user_id:
+    if user_id := check_id("user_id", request.user_id):
         try:
-            profile = shop.connections.run(profiles.of_user, shop.tenant, check_id("user_id", user_id))
+            profile = known or shop.connections.run(profiles.of_user, shop.tenant, user_id)
         except UnavailableError:
             reply.degraded = True
     ranking = page.scorer.recommend(profile, page.shelf, page.depth, basket, request.include_purchased)

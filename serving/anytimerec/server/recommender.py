@@ -6,11 +6,10 @@ from typing import Any, Self, TypeVar
 
 from anytimerec.events import metrics as event_metrics
 from anytimerec.events.event import Event, from_message
-from anytimerec.events.limits import MAX_BATCH_REQUESTS, MAX_MESSAGE_BYTES, check_count
-from anytimerec.server import metrics, queries, writes
+from anytimerec.events.limits import MAX_BATCH_REQUESTS, check_count
+from anytimerec.server import batches, metrics, queries, writes
 from anytimerec.server.access import TRUSTED, permit
 from anytimerec.server.connections import Connections
-from anytimerec.server.errors import ExhaustedError, failure
 from anytimerec.server.queries import Page
 from anytimerec.server.settings import ServerSettings
 from anytimerec.server.shops import Shop, Shops
@@ -25,8 +24,6 @@ from anytimerec.v1 import recommender_pb2 as pb
 
 _Reply = TypeVar("_Reply")
 _Query = Callable[[Shop, Any, pb.ItemList], Page]
-
-_BATCH_BYTES = MAX_MESSAGE_BYTES - 200 * MAX_BATCH_REQUESTS  # leaves room for an error in every result
 
 
 class Recommender:
@@ -67,22 +64,17 @@ class Recommender:
 
     def batch_recommend(self, request: pb.BatchRecommendRequest, key: Key = TRUSTED) -> pb.BatchRecommendResponse:
         check_count("requests in a batch", len(request.requests), MAX_BATCH_REQUESTS)
-        tenant = permit(key, READ, request.tenant)
+        permit(key, READ, request.tenant)
         if request.tenant:
-            self.shops.get(tenant, key)
-        reply, size_bytes = pb.BatchRecommendResponse(), 0
-        for index, one in enumerate(request.requests):
-            result = reply.results.add()
+            self.shops.get(request.tenant, key)
+        results = batches.Results()
+        for tenant, group in batches.groups(request):
             try:
-                if size_bytes <= _BATCH_BYTES:
-                    shop = self.shops.open(permit(key, READ, one.tenant or tenant), key)
-                    shop.queries.run(partial(self._fill, queries.recommend, shop, one, result.list), calls=index == 0)
-                    size_bytes += result.ByteSize()
-                if size_bytes > _BATCH_BYTES:
-                    raise ExhaustedError(f"the reply is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB in a message")
+                shop = self.shops.open(permit(key, READ, tenant), key)
+                self._count(shop, *shop.queries.run(partial(results.answer, shop, group, self._admit)))
             except Exception as error:
-                result.error.code, _, result.error.message = failure(error)
-        return reply
+                results.refuse(group, error)
+        return results.reply
 
     def record(self, request: pb.RecordRequest, key: Key = TRUSTED) -> pb.RecordResponse:
         return self.record_encoded(request.tenant, request.events, from_message, key)
@@ -105,25 +97,21 @@ class Recommender:
         def answer() -> pb.GetStatusResponse:
             self._admit(shop)
             shop.refresh()  # so that the next query is answered by the version that this reply names
-            self.tally.add(shop.tenant.id, 1, 0, 0)
+            self._count(shop)
             return shop.connections.run(_status, shop.tenant.id)
 
         return shop.queries.run(answer)
 
     def _list(self, query: _Query, request: queries.ListRequest, key: Key) -> pb.ItemList:
         shop = self.shops.open(permit(key, READ, request.tenant), key)
-        return shop.queries.run(partial(self._fill, query, shop, request, pb.ItemList()))
 
-    def _fill(self, query: _Query, shop: Shop, request: queries.ListRequest, reply: pb.ItemList) -> pb.ItemList:
-        self._admit(shop)
-        from_model = query(shop, request, reply).from_model
-        fallbacks = len(reply.items) - from_model
-        self.tally.add(shop.tenant.id, 1, from_model, fallbacks)
-        if from_model:
-            metrics.MODEL_ITEMS.inc(from_model)
-        if fallbacks:
-            metrics.FALLBACK_ITEMS.inc(fallbacks)
-        return reply
+        def answer() -> pb.ItemList:
+            self._admit(shop)
+            from_model = query(shop, request, reply := pb.ItemList()).from_model
+            self._count(shop, 1, from_model, len(reply.items) - from_model)
+            return reply
+
+        return shop.queries.run(answer)
 
     def _write(self, tenant: str, key: Key, write: Callable[..., _Reply], *arguments: object) -> _Reply:
         shop = self.shops.get(permit(key, WRITE, tenant), key)
@@ -131,7 +119,7 @@ class Recommender:
         def answer() -> _Reply:
             self._admit(shop)
             reply = self._writers.run(write, shop.tenant, *arguments)
-            self.tally.add(shop.tenant.id, 1, 0, 0)
+            self._count(shop)
             self.shops.refresh(shop.tenant.name)
             return reply
 
@@ -140,6 +128,13 @@ class Recommender:
     def _admit(self, shop: Shop) -> None:
         if (per_second := shop.tenant.plan.requests_per_second) is not None and self._is_service:
             shop.rate_limit.take(per_second)
+
+    def _count(self, shop: Shop, requests: int = 1, model_items: int = 0, fallback_items: int = 0) -> None:
+        self.tally.add(shop.tenant.id, requests, model_items, fallback_items)
+        if model_items:
+            metrics.MODEL_ITEMS.inc(model_items)
+        if fallback_items:
+            metrics.FALLBACK_ITEMS.inc(fallback_items)
 
 
 def _status(database: Database, tenant_id: str) -> pb.GetStatusResponse:
