@@ -25,9 +25,7 @@ class Lists(NamedTuple):
     @classmethod
     def of(cls, matrix: Any) -> "Lists":
         """The rows of a CSR matrix, or the columns of a CSC matrix, in 32-bit numbers."""
-        if max(matrix.nnz, *matrix.shape) > MAX_NUMBER:
-            raise ValueError(f"a matrix can have at most {MAX_NUMBER:,} rows, columns and entries")
-        return cls(*(np.require(part, np.int32, "CW") for part in (matrix.indptr, matrix.indices)))
+        return cls(*(np.require(part, np.int32, ["C", "W"]) for part in (matrix.indptr, matrix.indices)))
 
     def unsigned(self) -> "Lists":
         return Lists(self.indptr.view(np.uint32), self.indices.view(np.uint32))
@@ -37,6 +35,10 @@ def checked_csr(name: str, matrix: Matrix) -> Any:
     """`matrix` as CSR, sharing its arrays where it can. Kernels check no bounds, so its indices are checked here."""
     if not sparse.issparse(matrix) or matrix.ndim != 2:
         raise TypeError(f"{name} must be a two-dimensional SciPy sparse matrix, not {type(matrix).__name__}")
+    if max(matrix.nnz, *matrix.shape) > MAX_NUMBER:
+        raise ValueError(f"{name} can have at most {MAX_NUMBER:,} rows, columns and entries")
+    if matrix.format == "csc":  # SciPy's own conversion trusts the indices too
+        sparse.csc_array(matrix).check_format()
     rows = sparse.csr_array(matrix)
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {rows.dtype}")

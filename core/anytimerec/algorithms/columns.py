@@ -1,210 +1,204 @@
+"""Columns of SLIM, each solved on a working set that grows until no candidate outside it is worth adding.
+
+Item weights s scale the columns of R. Solving for s·w in place of w moves them into the penalties, so G stays the same.
+"""
+
+from typing import NamedTuple
+
 import numpy as np
-from anytimerec.algorithms.arrays import Floats, Numbers
-from anytimerec.algorithms.gram import Gram, head_slot, add_row
-from anytimerec.algorithms.descent import Column, descend, allowed_gap
+from numpy.typing import NDArray
+
+from anytimerec.algorithms.arrays import Floats, Lists, Numbers
+from anytimerec.algorithms.descent import Column, Workspace, allowed_gap, clear, descend, widen
+from anytimerec.algorithms.gram import Gram, Head, head_slot, read_row, sum_over_buyers
+from anytimerec.algorithms.intrinsics import inlined, subroutine
 from anytimerec.algorithms.selection import score_cutoff
-from anytimerec.algorithms.intrinsics import subroutine
 from anytimerec.jit import kernel
+
+_SMALL_BLOCK = 256 * 256  # entries of the head's rows, up to which all candidates are in the working set at once
+_ROUND_CANDIDATES = 100
+_ROUGH_GAIN = 0.1  # while more candidates are to come, sweeps stop once one adds less than this share
+# Once every candidate that promises anything fits in one round, and all they promise is within this many allowed gaps,
+# those that could follow them gain too little to be worth another look at the whole catalogue.
+_LAST_ROUND_GAPS = 200
+
+
+class Objective(NamedTuple):
+    l2: np.float32
+    l1: np.float32
+    item_weights: Floats
+    tolerance: float
+
+
+class Request(NamedTuple):
+    """The columns of `items`. List r of `candidates`, unless `exact`, and of `start` belongs to `items[r]`."""
+
+    items: Numbers
+    exact: bool
+    candidates: Lists
+    start: Lists
+    start_weights: Floats
 
 
 @kernel
 def solve_columns(
-    gram, head, space, l2, l1, scale, items, exact, candidates, start, start_weights, P, indptr, indices, data
-):
-    for row in range(len(items)):
-        item = items[row]
-        size = _pool(
-            gram,
-            space,
-            l2,
-            l1,
-            scale,
-            item,
-            exact,
-            candidates.indices[candidates.indptr[row] : candidates.indptr[row + 1]],
-            start.indices[start.indptr[row] : start.indptr[row + 1]],
-            start_weights[start.indptr[row] :],
-        )
-        _solve(gram, head, space, size, 0.5 * scale[item] ** 2 * gram.diagonal[item], P)
+    gram: Gram, head: Head, space: Workspace, objective: Objective, request: Request, others: Numbers, weights: Floats
+) -> NDArray[np.int64]:
+    """Write the columns end to end into `others` and `weights`, and return their bounds."""
+    column, scale = space.column, objective.item_weights
+    indptr = np.zeros(len(request.items) + 1, np.int64)
+    for row, item in enumerate(request.items):
+        size = _list_candidates(gram, head, space, objective, request, row)
+        working = _solve(gram, head, space, size, 0.5 * scale[item] ** 2 * gram.diagonal[item], objective.tolerance)
         end = indptr[row]
-        for at in range(size):
-            if space.pool.weights[at] > 0:
-                other = space.pool.items[at]
-                indices[end], data[end] = other, space.pool.weights[at] / scale[other]
+        for at in range(working):
+            if column.weights[at] > 0:
+                others[end], weights[end] = column.items[at], column.weights[at] / scale[column.items[at]]
                 end += 1
         indptr[row + 1] = end
+        clear(gram, space, working)
+    return indptr
 
 
 @subroutine
-def _pool(gram, space, l2, l1, scale, item, exact, listed, start, start_weights):
-    totals, pool = space.tally.totals, space.pool
-    touched = space.tally.touched[: add_row(gram, item, space.tally)]
-    if exact:
-        listed = touched
+def _list_candidates(gram: Gram, head: Head, space: Workspace, objective: Objective, request: Request, row: int) -> int:
+    """Fill the column with the candidates that can have a weight: those whose entry of G exceeds l1."""
+    item, column, totals = request.items[row], space.column, space.tally.totals
+    l2, l1, scale, _ = objective
+    touched = listed = space.tally.touched[: read_row(gram, head, item, space.tally)]
+    if not request.exact:
+        listed = request.candidates.indices[request.candidates.indptr[row] : request.candidates.indptr[row + 1]]
     size, own = np.uint64(0), scale[item]
     for at in range(len(listed)):
-        other = pool.items[size] = listed[at]
-        common = pool.target[size] = own * totals[other]
+        other = column.items[size] = listed[at]
+        common = column.target[size] = own * totals[other]
         totals[other] = 0
         size += np.uint64(common * scale[other] > l1)
-    if not exact:
-        for at in range(len(touched)):
-            totals[touched[at]] = 0
-    for at in range(len(start)):
-        totals[start[at]] = start_weights[at]
+    for at in range(0 if request.exact else len(touched)):
+        totals[touched[at]] = 0
+
+    started = range(request.start.indptr[row], request.start.indptr[row + 1])
+    for entry in started:
+        totals[request.start.indices[entry]] = max(request.start_weights[entry], 0)
     for at in range(size):
-        other = pool.items[at]
-        pool.ridge[at], pool.curvature[at], pool.weights[at] = scale[other], gram.diagonal[other], totals[other]
-    for at in range(len(start)):
-        totals[start[at]] = 0
-    for at in range(size):
-        inverse = np.float32(1) / pool.ridge[at]
-        pool.weights[at] *= pool.ridge[at]
-        pool.target[at] -= l1 * inverse
-        pool.ridge[at] = l2 * inverse * inverse
-        pool.curvature[at] += pool.ridge[at]
+        other = column.items[at]
+        inverse = np.float32(1) / scale[other]
+        column.slopes[at] = column.target[at] = target = column.target[at] - l1 * inverse
+        column.ridge[at] = ridge = l2 * inverse * inverse
+        column.curvature[at] = curvature = gram.diagonal[other] + ridge
+        column.weights[at] = min(totals[other] * scale[other], target / curvature)  # no optimum is larger
+    for entry in started:
+        totals[request.start.indices[entry]] = 0
     return np.int64(size)
 
 
 @subroutine
-def _solve(gram, head, space, size, empty_loss, P):
-    first, tolerance, rough, skip = int(P[0]), P[1], P[2], P[3]
-    pool, working, members, moved, predicted = space.pool, space.working, space.members, space.moved, space.predicted
-    gains = pool.slopes[:size]
-    bits = gains.view(np.int32)
-    indptr, buyers = gram.by_item.indptr, gram.by_item.indices
-    count = np.uint64(0)
+def _solve(gram: Gram, head: Head, space: Workspace, size: int, loss: float, tolerance: float) -> int:
+    """Solve the column over its `size` candidates, and return the size of the final working set."""
+    column, heads = space.column, 0
     for at in range(size):
-        members[count] = at
-        count += np.uint64(pool.weights[at] > 0)
-    for at in members[:count]:
-        item = pool.items[at]
-        if head.slot[item] < 0:
-            moved[at] = True
-            for entry in range(indptr[item], indptr[item + 1]):
-                predicted[buyers[entry]] += pool.weights[at] * gram.mass[buyers[entry]]
-    converged = False
-    for round in range(100):
-        if size <= P[4]:
-            bound, last = np.int32(-(2**31)), True
-        else:
-            active = _slopes(gram, head, space, size, np.int64(count))
-            potential = np.float32(0)
-            violators = np.int32(0)
-            for at in range(size):
-                slope = gains[at] if (gains[at] > 0) & (pool.weights[at] == 0) else np.float32(0)
-                step = slope / pool.curvature[at]
-                potential += slope * step
-                gains[at] = step * np.sqrt(slope * step)
-                violators = np.int32(violators + (slope > 0))
-            allowed = allowed_gap(pool, size, empty_loss, tolerance)
-            if converged and potential / 2 <= allowed:
-                break
-            wanted = max(first if active else int(P[5]), int(P[6] * active))
-            bound = score_cutoff(bits, wanted)
-            last = violators <= wanted and potential / 2 <= skip * allowed
-        count = np.uint64(0)
-        for at in range(size):
-            members[count] = at
-            count += np.uint64((bits[at] >= bound) | (pool.weights[at] > 0))
-        heads = np.int64(0)
-        for at in range(count):
-            member = members[at]
-            is_head = head.slot[pool.items[member]] >= 0
-            moved[member] = not is_head
-            if is_head:
-                members[at], members[heads] = members[heads], member
-                heads += 1
-        for at in range(count):
-            m = members[at]
-            working.items[at], working.target[at], working.ridge[at], working.curvature[at], working.weights[at] = (
-                pool.items[m],
-                pool.target[m],
-                pool.ridge[m],
-                pool.curvature[m],
-                pool.weights[m],
-            )
-        converged = descend(gram, head, space, heads, np.int64(count), empty_loss, tolerance, 0.0 if last else rough)
-        for at in range(count):
-            pool.weights[members[at]] = working.weights[at]
+        heads += head.slot[column.items[at]] >= 0
+    none = np.int64(0)  # a literal 0 would compile the callees a second time
+    working = size if heads * size <= _SMALL_BLOCK else _admit(column, none, size, column.weights, np.int32(1))
+    widen(gram, head, space, none, working)
+    converged, last = False, working == size
+    while True:
+        if not last:
+            promised, violators = _price(gram, head, space, working, size)
+            allowed = allowed_gap(column, working, loss, tolerance)
+            if converged and promised <= allowed:
+                return working
+            wanted = max(_ROUND_CANDIDATES, working // 3)
+            bound = score_cutoff(column.gains[working:size].view(np.int32), wanted)
+            before, working = working, _admit(column, working, size, column.gains, bound)
+            widen(gram, head, space, before, working)
+            last = working in (before, size) or (violators <= wanted and promised <= _LAST_ROUND_GAPS * allowed)
+        converged = descend(gram, head, space, working, loss, tolerance, 0.0 if last else _ROUGH_GAIN)
         if last:
-            break
-    for at in range(size):
-        if moved[at]:
-            item = pool.items[at]
-            moved[at] = False
-            for entry in range(indptr[item], indptr[item + 1]):
-                predicted[buyers[entry]] = 0
+            return working
 
 
 @subroutine
-def _slopes(gram, head, space, size, count):
-    items, weights, slopes = space.pool.items[:size], space.pool.weights, space.pool.slopes
-    heads, tails, predicted = space.members, space.order, space.predicted
-    n_heads = n_tails = 0
-    for at in range(size):
-        slopes[at] = space.pool.target[at]
-    for at in heads[:count]:
-        if weights[at] > 0:
-            if head.slot[items[at]] >= 0:
-                heads[n_heads] = at
-                n_heads += 1
-            else:
-                tails[n_tails] = at
-                n_tails += 1
-    totals = space.tally.totals
-    for at in heads[:n_heads]:
-        head_slot(gram, head, items[at], space.tally)
-    dense = size * 8 > len(totals)
-    for first in range(0, n_heads, 4):
-        a, b, c, d = (
-            heads[first],
-            heads[min(first + 1, n_heads - 1)],
-            heads[min(first + 2, n_heads - 1)],
-            heads[min(first + 3, n_heads - 1)],
-        )
-        sa, sb, sc, sd = head.slot[items[a]], head.slot[items[b]], head.slot[items[c]], head.slot[items[d]]
-        wa, wb, wc, wd = (
-            weights[a] * head.unit[sa],
-            weights[b] * (b != a) * head.unit[sb],
-            weights[c] * (c != b) * head.unit[sc],
-            weights[d] * (d != c) * head.unit[sd],
-        )
-        ra, rb, rc, rd = head.rows[sa], head.rows[sb], head.rows[sc], head.rows[sd]
-        if dense:
-            for item in range(len(totals)):
-                totals[item] += (
-                    wa * np.float32(ra[item])
-                    + wb * np.float32(rb[item])
-                    + wc * np.float32(rc[item])
-                    + wd * np.float32(rd[item])
-                )
+def _admit(column: Column, working: int, size: int, scores: Floats, bound: np.int32) -> int:
+    """Move the candidates whose score's bits reach `bound` into the working set, and return its new size."""
+    bits = scores.view(np.int32)
+    for at in range(np.uint64(working), np.uint64(size)):
+        if bits[at] >= bound:
+            column.items[at], column.items[working] = column.items[working], column.items[at]
+            for values in (column.target, column.ridge, column.curvature, column.weights, column.slopes):
+                values[at], values[working] = values[working], values[at]
+            working += 1
+    return working
+
+
+@subroutine
+def _price(gram: Gram, head: Head, space: Workspace, working: int, size: int) -> tuple[float, int]:
+    """Rank the candidates outside the working set. Return what they would gain, each on its own, and how many would."""
+    column, order = space.column, space.order
+    heads, first_tail = np.int64(0), working
+    for at in range(working):
+        if column.tail_weights[at] > 0:
+            first_tail -= 1
+            order[first_tail] = at
+        elif column.weights[at] > 0:
+            order[heads] = at
+            heads += 1
+    items, gains, tails = column.items[working:size], column.gains[working:size], order[first_tail:working]
+    slopes, target, curvature = column.slopes[working:size], column.target[working:], column.curvature[working:]
+    _head_products(gram, head, space, order[:heads], items, gains)
+    for at in range(len(items)):
+        slopes[at] = gains[at] = target[at] - gains[at]
+    for at in range(len(items) if len(tails) else 0):
+        if gains[at] <= 0:
+            continue
+        if head.slot[items[at]] < 0:
+            gains[at] -= sum_over_buyers(gram, items[at], space.predicted)
         else:
-            for at in range(len(items)):
-                item = items[at]
-                slopes[at] -= (
-                    wa * np.float32(ra[item])
-                    + wb * np.float32(rb[item])
-                    + wc * np.float32(rc[item])
-                    + wd * np.float32(rd[item])
-                )
-    if dense and n_heads:
-        for at in range(size):
-            slopes[at] -= totals[items[at]]
-        for item in range(len(totals)):
-            totals[item] = 0
-    if n_tails:
-        indptr, buyers = gram.by_item.indptr, gram.by_item.indices
-        for at, item in enumerate(items):
-            slope = slopes[at]
-            if slope <= 0 or weights[at] > 0:
-                continue
-            if head.slot[item] >= 0:
-                slot = head_slot(gram, head, item, space.tally)
-                for tail in tails[:n_tails]:
-                    slope -= weights[tail] * head.unit[slot] * np.float32(head.rows[slot, items[tail]])
-            else:
-                for entry in range(indptr[item], indptr[item + 1]):
-                    slope -= predicted[buyers[entry]]
-            slopes[at] = slope
-    return n_heads + n_tails
+            slot = head_slot(gram, head, items[at], space.tally)
+            for tail in tails:
+                gains[at] -= column.weights[tail] * head.unit[slot] * np.float32(head.rows[slot, column.items[tail]])
+    promised, violators = np.float32(0), np.int32(0)
+    for at in range(len(items)):
+        slope = max(gains[at], np.float32(0))
+        step = slope / curvature[at]
+        promised += slope * step
+        violators = np.int32(violators + (slope > 0))
+        gains[at] = step * np.sqrt(slope * step)  # ranking by the gain alone admits too many bestsellers
+    return float(promised) / 2, int(violators)
+
+
+@subroutine
+def _head_products(gram: Gram, head: Head, space: Workspace, heads: Numbers, items: Numbers, products: Floats) -> None:
+    """products = G[items, heads] · weights[heads]. Four rows at a time share each read and write of a sum."""
+    totals = space.tally.totals
+    whole_rows = len(heads) > 0 and len(items) * 8 > len(totals)  # a vector instruction does eight items
+    for at in range(len(products)):
+        products[at] = 0
+    for first in range(0, len(heads), 4):
+        a, b = _term(head, space, heads, first), _term(head, space, heads, first + 1)
+        c, d = _term(head, space, heads, first + 2), _term(head, space, heads, first + 3)
+        if whole_rows:
+            for j in range(len(totals)):
+                totals[j] += _times(a, j) + _times(b, j) + _times(c, j) + _times(d, j)
+        else:
+            for at, j in enumerate(items):
+                products[at] += _times(a, j) + _times(b, j) + _times(c, j) + _times(d, j)
+    if whole_rows:
+        for at in range(len(items)):
+            products[at] = totals[items[at]]
+        for j in range(len(totals)):
+            totals[j] = 0
+
+
+@inlined
+def _term(head: Head, space: Workspace, heads: Numbers, turn: int) -> tuple[np.float32, NDArray[np.uint16]]:
+    """The factor and the row of `heads[turn]`. Past the end, the factor is zero."""
+    at = heads[min(turn, len(heads) - 1)]
+    slot = head.slot[space.column.items[at]]
+    return space.column.weights[at] * head.unit[slot] * np.float32(turn < len(heads)), head.rows[slot]
+
+
+@inlined
+def _times(term: tuple[np.float32, NDArray[np.uint16]], item: int) -> np.float32:
+    factor, row = term
+    return factor * np.float32(row[item])

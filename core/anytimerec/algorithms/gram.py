@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from anytimerec.algorithms.arrays import Floats, Lists, Numbers
 from anytimerec.algorithms.incidence import Incidence
-from anytimerec.algorithms.intrinsics import fence, prefetch, subroutine
+from anytimerec.algorithms.intrinsics import fence, inlined, prefetch, subroutine
 
-CACHE_BYTES = 256 * 2**20
-DENS = 4
-_LEVELS = 2**16 - 1
+_HEAD_BYTES = 256 * 2**20
+_HEAD_BUYERS = 1000  # with fewer, going through an item's buyers is quicker than picking entries out of a long row
+_HEAD_LEVELS = 2**16 - 1
 
 
 class Gram(NamedTuple):
@@ -20,13 +20,13 @@ class Gram(NamedTuple):
     by_user: Lists
     by_item: Lists
     cost: NDArray[np.int64]
-    mass: Floats
+    mass: Floats  # empty if every user has mass 1
     diagonal: Floats
 
     @classmethod
     def of(cls, incidence: Incidence, mass: Floats | None = None) -> "Gram":
         diagonal = incidence.popularity if mass is None else incidence.sum_over_buyers(mass)
-        mass = np.ones(incidence.shape[0], np.float32) if mass is None else mass
+        mass = np.empty(0, np.float32) if mass is None else mass
         lists = incidence.by_user.unsigned(), incidence.by_item.unsigned()
         return cls(*lists, incidence.cost, mass, diagonal.astype(np.float32))
 
@@ -55,15 +55,35 @@ class Head(NamedTuple):
 
     @classmethod
     def of(cls, incidence: Incidence) -> "Head":
+        """The bestsellers, or the whole catalogue if it is small and its pairs have a buyer each on average."""
         n_items = incidence.shape[1]
-        capacity = CACHE_BYTES // (2 * max(n_items, 1))
+        capacity = _HEAD_BYTES // (2 * max(n_items, 1))
         all_dense = n_items <= capacity and incidence.cost.sum() >= n_items**2
-        dense = np.flatnonzero(all_dense | (incidence.cost * DENS >= n_items))
+        worth_a_row = (incidence.popularity >= _HEAD_BUYERS) & (incidence.cost * 4 >= n_items)
+        dense = np.flatnonzero(all_dense | worth_a_row)
         items = dense[np.argsort(-incidence.popularity[dense], kind="stable")[:capacity]]
         slot = np.full(n_items, -1, np.int32)
         slot[items] = np.arange(len(items))
         rows = np.empty((len(items), n_items), np.uint16)  # takes memory only as rows are written
         return cls(slot, rows, np.zeros(len(items), np.float32))
+
+
+@inlined
+def user_mass(gram: Gram, user: np.uint32) -> np.float32:
+    return np.float32(gram.mass[user]) if len(gram.mass) else np.float32(1)
+
+
+@inlined
+def sum_over_buyers(gram: Gram, item: np.uint32, values: Floats) -> np.float32:
+    """Rᵀ·values for one item that has buyers. Most lists are too short to repay a vector loop, so this has two sums."""
+    indptr, buyers = gram.by_item
+    entry, last, one = np.uint64(indptr[item]), np.uint64(indptr[item + 1] - 1), np.uint64(1)
+    even = odd = np.float32(0)
+    while entry < last:
+        even += values[buyers[entry]]
+        odd += values[buyers[entry + one]]
+        entry += one + one
+    return even + odd + values[buyers[last]] * np.float32(entry == last)
 
 
 @subroutine
@@ -81,11 +101,10 @@ def add_row(gram: Gram, item: int, tally: Tally) -> int:
         # Histories lie far apart in memory, so ask for the coming ones early.
         later, soon = buyers[np.uint64(min(at + 8, len(buyers) - 1))], buyers[np.uint64(min(at + 4, len(buyers) - 1))]
         prefetch(indptr, later)
-        prefetch(gram.mass, later)
         prefetch(histories, indptr[soon])
         prefetch(histories, indptr[soon] + 16)
         user = buyers[at]
-        mass, history = gram.mass[user], range(np.uint64(indptr[user]), np.uint64(indptr[user + 1]))
+        mass, history = user_mass(gram, user), range(np.uint64(indptr[user]), np.uint64(indptr[user + 1]))
         if mass == 0:
             continue
         if is_dense:
@@ -105,6 +124,19 @@ def add_row(gram: Gram, item: int, tally: Tally) -> int:
 
 
 @subroutine
+def read_row(gram: Gram, head: Head, item: int, tally: Tally) -> int:
+    """The same as `add_row`, but from the head where that is quicker."""
+    totals, touched = tally
+    if head.slot[item] < 0 or gram.cost[item] < len(totals):
+        return add_row(gram, item, tally)
+    slot = head_slot(gram, head, item, tally)
+    row, unit = head.rows[slot], head.unit[slot]
+    for other in range(len(totals)):
+        totals[other], touched[other] = unit * np.float32(row[other]), other
+    return len(totals)
+
+
+@inlined
 def head_slot(gram: Gram, head: Head, item: int, tally: Tally) -> np.uint32:
     """The slot of an item of the head, with its row ready."""
     slot = np.uint32(head.slot[item])
@@ -125,7 +157,7 @@ def _fill(gram: Gram, head: Head, item: int, tally: Tally) -> None:
     power = max((np.int64(largest) >> 23) - 127 - 15, -126)  # from the exponent of the largest entry
     per_unit, row = np.float32(2.0**-power), head.rows[slot]
     for other in range(len(totals)):
-        row[other] = min(np.int32(totals[other] * per_unit + np.float32(0.5)), _LEVELS)
+        row[other] = min(np.int32(totals[other] * per_unit + np.float32(0.5)), _HEAD_LEVELS)
         totals[other] = 0
     fence()
     head.unit[slot] = 1 / per_unit

@@ -55,10 +55,13 @@ class Incidence:
         changes = sparse.csr_array((np.ones(old.nnz + new.nnz, np.int8), pairs), shape)
         changes.data &= 1  # a pair that is both old and new has not changed
         changes.eliminate_zeros()
-        if len(self.by_user.indices) - old.nnz + new.nnz > MAX_NUMBER:
-            raise ValueError(f"a matrix can have at most {MAX_NUMBER:,} entries")
         size = len(self.by_user.indices) - old.nnz + new.nnz
-        return type(self)(_changed(self.by_user, changes, size), _changed(self.by_item, changes.tocsc(), size))
+        if size > MAX_NUMBER:
+            raise ValueError(f"a matrix can have at most {MAX_NUMBER:,} entries")
+        result = type(self)(_changed(self.by_user, changes, size), _changed(self.by_item, changes.tocsc(), size))
+        result.cost = _cost(new, shape[1]) - _cost(old, shape[1])
+        result.cost[: self.shape[1]] += self.cost
+        return result
 
     def _matrix(self) -> Any:
         ones = np.ones(len(self.by_user.indices), np.bool_)
@@ -75,6 +78,11 @@ def _bought(name: str, matrix: Matrix) -> Any:
     if not bought.data.all():
         bought.eliminate_zeros()
     return bought
+
+
+def _cost(histories: Any, n_items: int) -> NDArray[np.int64]:
+    """What the rows of a COO matrix add to each item's cost."""
+    return np.bincount(histories.col, np.bincount(histories.row)[histories.row], n_items).astype(np.int64)
 
 
 def _changed(lists: Lists, changes: Any, size: int) -> Lists:

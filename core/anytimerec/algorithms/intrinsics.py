@@ -10,13 +10,20 @@ from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def subroutine(function: _Function) -> _Function:
     """Compile `function` into the kernels that call it, without reference counts. It cannot allocate arrays.
 
     Numba otherwise counts references to every array at every call, with atomic instructions that threads fight over.
     """
-    return cast(_Function, register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A `subroutine` for inner loops, where passing the many arrays of a tuple would cost more than the work."""
+    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:

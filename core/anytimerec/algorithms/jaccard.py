@@ -46,6 +46,7 @@ def jaccard_neighbors(matrix: Matrix, k: int = 100, threads: int = 1) -> Rows:
     return all_rows(Jaccard(incidence, k).rows, incidence.shape[1], threads)
 
 
+# Numba's disk cache does not notice a changed subroutine in another file: touch this one after editing one.
 @kernel
 def _rows(gram: Gram, tally: Tally, items: Numbers, k: int, neighbors: Numbers, best: Floats) -> NDArray[np.int64]:
     scores, keys = np.empty_like(tally.totals), np.empty(len(tally.touched), np.int64)

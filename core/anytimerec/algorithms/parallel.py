@@ -10,14 +10,15 @@ from scipy import sparse
 from anytimerec.algorithms.arrays import Rows, checked_count
 
 # Rows differ widely in cost, so threads draw small chunks from a queue and finish at nearly the same time.
-_CHUNKS_PER_THREAD = 32
+_CHUNKS_PER_THREAD = 24
 
 
-def all_rows(compute: Callable[[NDArray[np.int64]], Rows], n_items: int, threads: int) -> Rows:
-    """`compute(arange(n_items))`, shared between threads. The result does not depend on their number."""
+def all_rows(compute: Callable[[NDArray[np.int64]], Rows], n_items: int, threads: int, chunks: int = 1) -> Rows:
+    """`compute(arange(n_items))`, in at least `chunks` calls. The result does not depend on the number of threads."""
     items = np.arange(n_items)
-    if checked_count("threads", threads) == 1 or n_items < 2:
+    if checked_count("threads", threads) > 1:
+        chunks = min(max(chunks, threads * _CHUNKS_PER_THREAD), n_items)
+    if chunks <= 1:
         return compute(items)
-    chunks = np.array_split(items, min(n_items, threads * _CHUNKS_PER_THREAD))
     with ThreadPoolExecutor(threads) as pool:
-        return sparse.vstack(list(pool.map(compute, chunks)), format="csr")
+        return sparse.vstack(list(pool.map(compute, np.array_split(items, chunks))), format="csr")
