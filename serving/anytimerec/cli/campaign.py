@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,12 @@ def write_parquet(path: Path, columns: Columns, rows: Iterator[Row]) -> None:
 
 def as_spreadsheet_cell(value: Any) -> Any:
     """Protect the text that a spreadsheet would change or run, and leave all else as it is."""
-    if not isinstance(value, str) or _SHORT_NUMBER.fullmatch(value):
+    return _protected(value) if isinstance(value, str) else value
+
+
+@lru_cache(100_000)  # the same ids and titles come up again and again
+def _protected(value: str) -> str:
+    if _SHORT_NUMBER.fullmatch(value):
         return value
     if _TAKEN_FOR_A_VALUE.fullmatch(value):
         return f'="{value}"' if len(value) <= _LONGEST_LITERAL else f"'{value}"

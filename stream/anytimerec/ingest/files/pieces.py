@@ -19,7 +19,7 @@ GAP_S = 0.105  # a writer that waits for SQLite's lock tries again at least ever
 class Pace:
     """Learns how much can be written in about `LOCK_S`."""
 
-    def __init__(self, least: int = 10_000) -> None:
+    def __init__(self, least: int = 25_000) -> None:
         self._size, self._least, self._free_at_s = least, least, 0.0
 
     def slices(self, count: int) -> Iterator[slice]:
