@@ -79,11 +79,11 @@ def implicit_knn(matrix: Any) -> None:
     ItemItemRecommender(K=100, num_threads=1).fit(matrix.astype(np.float64), show_progress=False)
 
 
-def irspack_slim(matrix: Any, l1: float = L1) -> Any:
+def irspack_slim(matrix: Any, l1: float = L1, l2: float = L2) -> Any:
     """Ten iterations reach the objective of irspack's default hundred."""
     from irspack import SLIMRecommender
 
-    penalties = {"alpha": (L2 + l1) / matrix.shape[0], "l1_ratio": l1 / (L2 + l1)}
+    penalties = {"alpha": (l2 + l1) / matrix.shape[0], "l1_ratio": l1 / (l2 + l1)}
     return SLIMRecommender(matrix, **penalties, n_iter=10, n_threads=1).learn().W
 
 

@@ -19,21 +19,26 @@ from anytimerec.model.ranking import Floats, Items
 Blend: TypeAlias = dict[str, list[float]]
 
 CHOICES = "choices"  # a note: the fields of `Choices`
-SALES = "sales"  # an array with a row for each item: its buyers, its lines, and its recent sales for each horizon
+SALES = "sales"  # an array with a row for each item: its buyers, lines, first sale's age, and sales for each horizon
 
 HORIZONS = 0.005, 0.03, 0.15  # ages
+SALES_COLUMNS = 3 + len(HORIZONS)
 
+# Rounded from fits to early windows of four public data sets, and leaning a little more on the user's own history.
 DEFAULT: Blend = {
     "steady": [-1.5],
-    "recent": [0.0],
-    "damping": [0.3],
-    "lift": [-0.1, 0.1, 0.7, 0.0, 0.0],
-    "prior": [0.0, 0.7, 0.2, 0.9, -0.5, 0.0],
-    "again": [-4.0, 0.2, 0.0, 0.5, 0.0, 0.5, 1.0, 0.3, 0.0, -0.3, 0.0],
+    "recent": [-0.7],
+    "damping": [0.25],
+    "lift": [-0.25, 0.15, 1.1, 0.0, 0.15, -0.2],
+    "prior": [1.0, 0.9, 0.25, 0.8, -0.3, -0.15, 0.2],
+    "again": [-1.5, 0.15, 0.1, 0.5, 0.2, 0.6, 0.2, 1.2, 0.1, 0.2, -0.35, 1.1],
 }
 
 _HALF_RECENCY_AGE = 0.02
-_SALES_SMOOTHING, _REBUY_SMOOTHING = 2, 5  # sales and buyers at the shop's average, added to every item
+_FRESH_AGE, _FRESH_RECENCY = 0.0003, 5
+_HALF_PRIOR_LINES = 2_000  # in a shop of few lines, a lucky item's large share would drown every neighbor
+_SALES_SMOOTHING, _REBUY_SMOOTHING = 2, 10  # sales and buyers at the shop's average, added to every item
+_FEW_REBUYS, _YOUNGEST_AGE = 0.01, 0.03  # smaller differences than these mean little
 
 
 class Choices(NamedTuple):
@@ -49,8 +54,10 @@ class Choices(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """Row j of `values` holds 1, and then the logarithms of these, each over what is usual in the shop: item j's buyers,
-    its share of recent sales for each horizon, and its lines per buyer. A last row stands for any newer item.
+    """Row j of `values` holds 1, and then the logarithms of these, each over what is usual in the shop:
+
+    item j's buyers, its recent sales for each horizon, how often its buyers rebuy it, and the age of its first sale.
+    A last row stands for any item that is newer than the model.
     """
 
     values: Floats
@@ -58,17 +65,20 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Traits":
-        sales = model.arrays.get(SALES, np.zeros((0, 2 + len(HORIZONS)), np.float32))
-        buyers, lines, *recent = (padded(column, model.item_count + 1) for column in sales.T)
+        sales = model.arrays.get(SALES, np.zeros((0, SALES_COLUMNS), np.float32))
+        buyers, lines, ages, *recent = (padded(column, model.item_count + 1) for column in sales.T)
         all_buyers, all_lines = max(float(buyers.sum()), 1), max(float(lines.sum()), 1)
         typical_buyers = float(np.square(buyers).sum()) / all_buyers
+        usual_rebuys = all_lines / all_buyers - 1
         ratios = [
             (buyers + 1) / (typical_buyers + 1),
             *((r + _SALES_SMOOTHING) / (lines * (r.sum() / all_lines) + _SALES_SMOOTHING) for r in recent),
-            (lines * (all_buyers / all_lines) + _REBUY_SMOOTHING) / (buyers + _REBUY_SMOOTHING),
+            ((lines - buyers + _REBUY_SMOOTHING * usual_rebuys) / (buyers + _REBUY_SMOOTHING) + _FEW_REBUYS)
+            / (usual_rebuys + _FEW_REBUYS),
+            (ages + _YOUNGEST_AGE) / (ages.max() + _YOUNGEST_AGE),
         ]
         values = np.stack([np.ones_like(buyers), *np.log(ratios)], axis=1)
-        return cls(values, (buyers > 0) * np.float32(typical_buyers / all_buyers))
+        return cls(values, (buyers > 0) * np.float32(typical_buyers / all_buyers / (1 + _HALF_PRIOR_LINES / all_lines)))
 
     def lifts(self, blend: Blend) -> Floats:
         return power(self.values[:-1, 1:], blend["lift"])
@@ -88,6 +98,11 @@ class Traits(NamedTuple):
 def recency(eras: Eras) -> Floats:
     """For each era. It falls slowly, so that the oldest purchase still counts."""
     return np.asarray(1 / (1 + eras.ages / _HALF_RECENCY_AGE), np.float32)
+
+
+def freshness(eras: Eras) -> Floats:
+    """Recency, and much more for what was bought a moment ago: that tells what the user is shopping for now."""
+    return np.asarray(recency(eras) + _FRESH_RECENCY / (1 + (eras.ages / _FRESH_AGE) ** 2), np.float32)
 
 
 def power(logarithms: Floats, exponents: list[float]) -> Floats:

@@ -3,8 +3,8 @@
 A query touches only the items that it scores, and then the best of the prior until none can enter the list.
 """
 
-import threading
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ _TRACE = np.float32(1e-30)  # keeps a touched score from staying at zero, which 
 # A key orders items by one comparison: a bit that fallbacks lack, the score's 31 bits, and the item's, inverted.
 _LOW_BITS = 2**31 - 1
 _SCORED = 1 << 62
+
+# Dense scores, all zero between queries, and room to list the touched ones. There are as many as have run at once.
+_idle_spaces: list[tuple[Floats, Items]] = []
 
 
 class Shelf(NamedTuple):
@@ -59,18 +62,17 @@ class Ranking(NamedTuple):
     from_model: NDArray[np.bool_]  # the query's own items added to the score; otherwise the item is a fallback
 
 
-class _Scratch(threading.local):
-    """Each thread's dense scores, which are all zero between queries, and its list of the touched ones."""
-
-    arrays = NO_SCORES, NO_ITEMS
-
-    def of(self, item_count: int) -> tuple[Floats, Items]:
-        if len(self.arrays[0]) < item_count:
-            self.arrays = np.zeros(2 * item_count, np.float32), np.empty(2 * item_count + 1, np.int32)
-        return self.arrays
-
-
-scratch = _Scratch().of
+def ranked_by(ranker: Callable[..., Any], arguments: tuple[Any, ...], item_count: int, limit: int) -> Ranking:
+    """Call `rank_rows`, or a kernel that ends as it does, with scratch space for this many items."""
+    try:
+        space = _idle_spaces.pop()
+    except IndexError:
+        space = NO_SCORES, NO_ITEMS
+    if len(space[0]) < item_count:
+        space = np.zeros(2 * item_count, np.float32), np.empty(2 * item_count + 1, np.int32)
+    ranking = Ranking(*ranker(*arguments, *space, limit))
+    _idle_spaces.append(space)
+    return ranking
 
 
 @kernel
@@ -94,7 +96,7 @@ def rank_rows(
 ) -> tuple[Items, Floats, NDArray[np.bool_]]:
     """Rank by (Σₖ amounts[k] · row rows[k] + extra scores + prior) · boosts. Ties go to the lower item number.
 
-    The scratch space must cover the shelf and every item with a score. Numba takes plain arrays much faster than tuples.
+    The scratch space must cover the shelf and every item with a score. Numba takes arrays faster than tuples of them.
     """
     count = _add(extra_items, extra_scores, np.float32(1), scores, touched, np.int64(0))
     for row in rows:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anytimerec.jit import kernel
-from anytimerec.model.blend import Choices, Traits, power, recency
+from anytimerec.model.blend import Choices, Traits, freshness, power
 from anytimerec.model.ensemble import Ensemble
 from anytimerec.model.history import Eras, Profile, Times, weigh
 from anytimerec.model.model import JACCARD, TOGETHER, TRENDING, Model
-from anytimerec.model.ranking import NO_ITEMS, NO_SCORES, Floats, Items, Prior, Ranking, Shelf, rank_rows, scratch
+from anytimerec.model.ranking import NO_ITEMS, NO_SCORES, Floats, Items, Prior, Ranking, Shelf, rank_rows, ranked_by
 from anytimerec.model.table import Matrix
 from anytimerec.model.weights import blended_weights, plain_weights, scaled_rows
 
@@ -32,7 +32,7 @@ class Scorer:
         self._blends = model.settings.method == "auto"
         if self._blends:
             blend = self._blend
-            by_era = np.exp(blend["steady"]) + np.exp(blend["recent"]) * recency(self._eras)
+            by_era = np.exp(blend["steady"]) + np.exp(blend["recent"]) * freshness(self._eras)
             self._weighing = self._eras.ends_s, by_era.astype(np.float32), float(blend["damping"][0])
             self._weights = blended_weights(model, self._traits.lifts(blend))
             self._prior = Prior.of(self._traits.prior(blend))
@@ -52,8 +52,8 @@ class Scorer:
     ) -> Ranking:
         """Rank what to buy next. The basket counts as bought just now, and is never itself recommended."""
         if not (include_purchased or self._ensemble):
-            space = scratch(max(self.model.item_count, len(shelf.boosts)))
-            return Ranking(*_recommend(*profile, basket, *self._arguments, *shelf, *space, limit))
+            arguments = *profile, basket, *self._arguments, *shelf
+            return ranked_by(_recommend, arguments, max(self.model.item_count, len(shelf.boosts)), limit)
         known, amounts = weigh(*profile, basket, *self._weighing)
         excluded = basket if include_purchased else known
         if self._ensemble:
@@ -102,8 +102,8 @@ class Scorer:
         prior: Prior = _NO_PRIOR,
         history: tuple[Items, Floats] = _NOTHING,
     ) -> Ranking:
-        space = scratch(max(self.model.item_count, len(shelf.boosts), scored[0].max(initial=0) + 1))
-        return Ranking(*rank_rows(*self._weights, *history, *scored, excluded, *prior, *shelf, *space, limit))
+        item_count = max(self.model.item_count, len(shelf.boosts), int(scored[0].max(initial=0)) + 1)
+        return ranked_by(rank_rows, (*self._weights, *history, *scored, excluded, *prior, *shelf), item_count, limit)
 
     def _rows(self, known: Items, amounts: Floats) -> Matrix:
         """Row r holds what `known[r]` adds to each item's score."""

@@ -14,7 +14,7 @@ from scipy import optimize
 
 from anytimerec.algorithms.ragged import Bounds
 from anytimerec.jit import kernel
-from anytimerec.model.blend import DEFAULT, Blend, Traits, recency
+from anytimerec.model.blend import DEFAULT, Blend, Traits, freshness
 from anytimerec.model.history import Eras, weigh
 from anytimerec.model.ranking import NO_ITEMS, Floats, Items
 from anytimerec.model.scorer import Scorer
@@ -27,7 +27,8 @@ from anytimerec.training.validation import DEPTH, Fold
 PARTS = {False: ["steady", "recent", "damping", "lift", "prior"], True: ["again"]}
 
 # One window shows only a few items rising and falling, however many users it has. So part of the penalty never fades.
-_PENALTY, _PENALTY_USERS = 0.0005, 0.5
+_PENALTY, _PENALTY_USERS = 0.002, 0.5
+_LEVELLING = 0.7  # at 1 every user would weigh the same, and at 0 every purchase
 _REACH = 4.0  # of each number from its default
 _MOST_EVALUATIONS = 40
 
@@ -44,20 +45,20 @@ class Term(NamedTuple):
 
 class Examples(NamedTuple):
     terms: list[Term]
-    hits: Floats  # the candidates that were bought, each weighted by what it is worth to its user's NDCG@10
+    hits: Floats  # the candidates that were bought, with their weights
 
 
 def examples(fold: Fold, scorer: Scorer, repeats: bool, allowance: Allowance) -> Examples:
     """Spell out the formula of `model.blend` for the users who bought any of their candidates."""
     model, (users, bought) = scorer.model, fold.truth(repeats)
     traits, eras, columns = Traits.of(model), Eras.stored_in(model), slim_columns(model)
-    scale, weights, by_era = unit_scale(model, columns), Rows.of(columns), recency(eras)
-    history, ideal = np.zeros((model.item_count, 2), np.float32), np.cumsum(1 / np.log2(np.arange(2, 12)))
+    scale, weights, by_era = unit_scale(model, columns), Rows.of(columns), freshness(eras)
+    history = np.zeros((model.item_count, 2), np.float32)
 
     def describe(chunk: slice) -> list[NDArray[np.generic]]:
         lists, truth = fold.ranked(scorer, users[chunk], repeats), bought[chunk]
         hits = truth[np.arange(len(lists))[:, None], np.maximum(lists, 0)].toarray() * (lists >= 0)
-        hits /= ideal[np.minimum(np.diff(truth.indptr), 10) - 1, None]
+        hits /= np.maximum(hits.sum(axis=1, keepdims=True), 1) ** _LEVELLING
         kept = hits.any(axis=1)
         lists, count = lists[kept], np.count_nonzero(kept)
         sums, breadths = np.zeros((count, DEPTH, 2), np.float32), np.zeros((count, 1, 1), np.float32)

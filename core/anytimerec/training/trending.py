@@ -4,7 +4,7 @@ import numpy as np
 
 from anytimerec.algorithms.ragged import Bounds
 from anytimerec.jit import kernel
-from anytimerec.model.blend import HORIZONS, SALES
+from anytimerec.model.blend import HORIZONS, SALES, SALES_COLUMNS
 from anytimerec.model.history import ERAS, Eras, Times, era
 from anytimerec.model.model import TRENDING
 from anytimerec.model.ranking import Floats, Items
@@ -31,10 +31,10 @@ class TrendingStage(Stage):
         by_era = ((1 + eras.ages[:, None] / (4 * horizons)) ** -4).astype(
             np.float32
         )  # like e^(−age / horizon), with a tail
-        sales = np.zeros((self.model.item_count, 2 + len(HORIZONS)), np.float32)
-        _count(purchases.bounds, purchases.items, purchases.times_s, eras.ends_s, by_era, sales)
+        sales = np.zeros((self.model.item_count, SALES_COLUMNS), np.float32)
+        _count(purchases.bounds, purchases.items, purchases.times_s, *eras, by_era, sales)
         eras.store_in(self.model)
-        self.model.arrays |= {SALES: sales, TRENDING: sales[:, 2].copy()}
+        self.model.arrays |= {SALES: sales, TRENDING: sales[:, 3].copy()}
         self.model.notes[_COUNTED] = lines
 
     def pending(self) -> int:
@@ -45,7 +45,9 @@ class TrendingStage(Stage):
 
 
 @kernel
-def _count(bounds: Bounds, items: Items, times_s: Times, ends_s: Times, by_era: Floats, sales: Floats) -> None:
+def _count(
+    bounds: Bounds, items: Items, times_s: Times, ends_s: Times, ages: Floats, by_era: Floats, sales: Floats
+) -> None:
     """A buyer's n lines of one era count as n^¾ recent sales, so that a wholesaler's order sets no trend."""
     eras, sizes = np.empty(len(items), np.uint8), np.zeros(ERAS + 1, np.int32)
     for line in range(len(items)):
@@ -59,8 +61,9 @@ def _count(bounds: Bounds, items: Items, times_s: Times, ends_s: Times, by_era: 
             item, damping = np.uint32(items[line]), np.float32(1) / np.sqrt(np.sqrt(np.float32(sizes[eras[line]])))
             sales[item, 0] += np.float32(item != previous)
             sales[item, 1] += np.float32(1)
+            sales[item, 2] = max(sales[item, 2], ages[eras[line]])
             for horizon in range(_HORIZON_COUNT):
-                sales[item, 2 + horizon] += damping * by_era[eras[line], horizon]
+                sales[item, 3 + horizon] += damping * by_era[eras[line], horizon]
             previous = item
         for line in range(start, end):
             sizes[eras[line]] = 0

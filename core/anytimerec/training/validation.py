@@ -25,7 +25,7 @@ _END_SHARE = 0.9995  # so that a date in the far future does not keep the latest
 
 
 class Plan(NamedTuple):
-    """Fold k holds out the lines from `cuts[k + 1]` up to `cuts[k]`, and trains on those before. Fold 0 is the latest."""
+    """Fold k holds out the lines from `cuts[k + 1]` up to `cuts[k]`, and trains on earlier ones. Fold 0 is last."""
 
     stride: int  # between the buyers that take part
     by_time: bool  # otherwise each pair of a buyer and an item draws a lot, which stands in for its time
