@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from anytimerec.evaluation.synthetic import generate
-from anytimerec.store import ledger, pacing, tenants, usage
+from anytimerec.store import ledger, pacing, status, tenants, usage
 from anytimerec.store.clock import now_ms
 from anytimerec.store.database import Database
 from anytimerec.store.recording import record
@@ -100,7 +100,8 @@ def budgets(database: Database, shops: list[Tenant]) -> Iterator[Row]:
     ]
     yield "Tenants over budget in any minute", sum(share > 1 for share in shares), "0"
     yield "Largest share of a minute's budget spent", max(shares), "at most 1"
-    yield "Tenants that spent over 80% of a minute's budget", sum(share > 0.8 for share in shares), ""
+    states = [overview["state"] for overview in status.overviews(database, tenants.every(database), now_ms())]
+    yield "Tenants that their budget holds back", states.count("waiting for budget"), ""
 
 
 def recommending(port: int, shop: Tenant) -> Call:
@@ -185,7 +186,8 @@ def measure(service: Service, database: Database, count: int) -> Iterator[Row]:
     yield "Slowest metrics scrape, s", max(gauges.scrapes_s), "under 1"
 
     # 4. Nobody buys and nobody asks.
-    charged_us = total_charged_us(database, shops)
+    charged_us, scheduling_s = total_charged_us(database, shops), sum(service.role("builder").cpu_times()[:2])
+    yield "CPU-s charged; the scheduler's own", f"{charged_us / ledger.US_PER_S:.1f}; {scheduling_s:.1f}", ""
     yield (
         "Idle service's CPU, % of a core",
         f"{gauges.idle_cpu_percent():.1f}, against {alone_percent:.1f} with one shop",

@@ -17,7 +17,8 @@ def items_by_id(database: Database, tenant: Tenant, item_ids: list[str]) -> list
 
 def items(database: Database, tenant: Tenant, text: str, limit: int) -> list[Item]:
     """The item with this id, then the best sellers that have every word in their title or id."""
-    holds = "lower(item_id || ' ' || coalesce(title, '')) LIKE lower(?) ESCAPE '!'"
+    like = "LIKE" if database.engine.dialect == "sqlite" else "ILIKE"
+    holds = f"item_id || ' ' || coalesce(title, '') {like} ? ESCAPE '!'"
     words = [_patterns(word) for word in text.split()[:_MAX_WORDS]]
     clause = "".join(f" AND ({' OR '.join([holds] * len(patterns))})" for patterns in words)
     rows = database.rows(
@@ -29,7 +30,7 @@ def items(database: Database, tenant: Tenant, text: str, limit: int) -> list[Ite
 
 def _patterns(word: str) -> list[str]:
     """SQLite folds the case of ASCII letters only, so other words are tried in each of their usual spellings."""
-    spellings = [word] if word.isascii() else [word, word.lower(), word.capitalize(), word.upper()]
+    spellings = {word} if word.isascii() else {word, word.lower(), word.capitalize(), word.upper()}
     return [f"%{spelling.replace('!', '!!').replace('%', '!%').replace('_', '!_')}%" for spelling in spellings]
 
 
