@@ -22,6 +22,7 @@ from anytimerec.store.store import Store
 log = structlog.get_logger()
 
 _POLL_S = 0.2
+_SCHEDULING_SHARE = 0.03  # of a core, however many tenants wait for their budgets
 _HEARTBEAT_MS = 2_000
 _OVERDRAFT_US = 40_000  # what a tenant can be charged beyond its balance; the rest of an overrun is the operator's
 
@@ -42,7 +43,7 @@ class Builder:
         self._id = secrets.token_hex(8)
         self._running: dict[Future[Outcome], _Running] = {}
         self._turns: list[Turn] = []
-        self._scheduled_ms = self._heartbeat_ms = 0
+        self._scheduled_ms = self._rest_ms = self._heartbeat_ms = 0
 
     def run(self, stop: threading.Event, pulse: Callable[[], None]) -> None:
         """Build until `stop` is set, then let the running slices publish. `pulse` says that the builder can work."""
@@ -80,8 +81,10 @@ class Builder:
             time.sleep(_POLL_S)
 
     def _start_slices(self, at_ms: int) -> None:
-        if not self._turns or at_ms - self._scheduled_ms > 1000 * _POLL_S:
+        if abs(at_ms - self._scheduled_ms) >= max(self._rest_ms, 1000 * _POLL_S * bool(self._turns)):
+            started_s = time.thread_time()
             self._turns, self._scheduled_ms = schedule(self._candidates(at_ms), at_ms)[::-1], at_ms
+            self._rest_ms = round(1000 * (time.thread_time() - started_s) / _SCHEDULING_SHARE)
         while self._turns and (idle := self._workers.idle()):
             turn = self._turns.pop()
             threads = idle if self._workers.shares_memory and not self._turns else 1
