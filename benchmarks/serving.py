@@ -94,7 +94,7 @@ def doing_nothing() -> Iterator[tuple[int, psutil.Process]]:
         process.wait()
 
 
-def speed(bench: Bench) -> Rows:
+def throughput(bench: Bench) -> Rows:
     tenant, payloads = bench.tenant, bench.payloads(bench.tenant)
     requests = bench.requests(tenant)
     batches = [pb.BatchRecommendRequest(requests=requests[n : n + _BATCH]) for n in range(0, len(requests), _BATCH)]
@@ -121,16 +121,28 @@ def speed(bench: Bench) -> Rows:
         for kind in filters:
             yield _row(f"1% {kind} filter, CPU-µs", us[kind], us["unary"], "2 or less")
 
-        floor_ms = _p99(load.latencies_ms(runs["nothing"][0], 2000, bench.duration_s))
+
+def latency(bench: Bench) -> Rows:
+    payloads = bench.payloads(bench.tenant)
+    with bench.serving() as service, doing_nothing() as (port, _):
+        nothing, ours = (load.caller(at, "Recommend", payloads) for at in (port, service.grpc_port))
+        ours()
+        floor_ms = _p99(load.latencies_ms(nothing, 2000, bench.duration_s))
         with bench.swapping():
-            p99_ms = _p99(load.latencies_ms(runs["unary"][0], 2000, bench.duration_s))
+            p99_ms = _p99(load.latencies_ms(ours, 2000, bench.duration_s))
         yield _row("p99 at 2,000/s, a swap each second, ms", p99_ms, floor_ms, "under 5 ms")
 
 
-def fairness(bench: Bench) -> Rows:
+def start(bench: Bench) -> Rows:
+    with bench.serving():  # the first start may have kernels to compile
+        pass
     started_s = time.monotonic()
-    with bench.serving() as service:
+    with bench.serving():
         yield ["Warm start to ready, s", time.monotonic() - started_s, "", "", "under 3 s"]
+
+
+def fairness(bench: Bench) -> Rows:
+    with bench.serving() as service:
         small = load.caller(service.grpc_port, "Recommend", bench.payloads(bench.small))
         large = load.caller(service.grpc_port, "Recommend", bench.payloads(bench.tenant))
         small()
@@ -179,15 +191,18 @@ def _p99(latencies_ms: np.ndarray) -> float:
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (start, throughput, latency, fairness)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shops", nargs="*", default=["online-retail", "ta-feng"])
     parser.add_argument("--seconds", type=float, default=10, help="the length of each latency run")
+    parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
     for name in options.shops:
         with tempfile.TemporaryDirectory() as folder:
             bench = Bench(Path(folder), name, options.seconds)
             with load.on_cores(_CLIENT_CORES):
-                print_table(f"Serving {bench.name}", _HEADER, itertools.chain(speed(bench), fairness(bench)))
+                rows = (row for part in options.only or parts for row in parts[part](bench))
+                print_table(f"Serving {bench.name}", _HEADER, rows)
 
 
 if __name__ == "__main__":

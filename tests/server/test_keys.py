@@ -1,4 +1,5 @@
 import json
+import socket
 import ssl
 import subprocess
 import urllib.request
@@ -88,6 +89,13 @@ def test_a_key_made_by_command_works_at_once_is_stored_hashed_and_can_be_revoked
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("anytimerec.db*"))
     shown = run("list") + str(server.http("/v1/get-status", {}, key)) + str(capfd.readouterr())
     assert key[-64:].encode() not in stored + shown.encode()
+
+
+def test_a_key_pasted_with_a_stray_character_stays_out_of_the_log(secrets, server, caplog):
+    with socket.create_connection(("127.0.0.1", server.settings.http_port)) as connection:
+        connection.sendall(f"GET /metrics HTTP/1.1\r\nAuthorization: Bearer {secrets['read']}\0\r\n\r\n".encode())
+        assert b" 400 " in connection.recv(100)
+    assert secrets["read"][-20:] not in caplog.text
 
 
 def test_the_admin_service_configures_a_running_tenant(server):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import structlog
 
 from anytimerec.events.limits import InvalidInputError
-from anytimerec.model.format import NewerModelError
 from anytimerec.store.errors import ConflictError, NotFoundError, UnavailableError
 
 log = structlog.get_logger()
@@ -23,6 +22,10 @@ class ExhaustedError(Exception):
     """The tenant has reached a limit of its plan, or a message is too large."""
 
 
+class OutdatedError(Exception):
+    """This release cannot read the tenant's models."""
+
+
 class Failure(NamedTuple):
     code: str  # the name of a gRPC status code
     http_status: int
@@ -35,7 +38,7 @@ _STATUSES: dict[type[Exception], tuple[str, int]] = {
     ForbiddenError: ("PERMISSION_DENIED", 403),
     NotFoundError: ("NOT_FOUND", 404),
     ConflictError: ("ALREADY_EXISTS", 409),
-    NewerModelError: ("FAILED_PRECONDITION", 412),
+    OutdatedError: ("FAILED_PRECONDITION", 412),
     ExhaustedError: ("RESOURCE_EXHAUSTED", 429),
 }
 

@@ -19,15 +19,10 @@ from anytimerec.server.relay import baton
 log = structlog.get_logger()
 
 Headers = tuple[tuple[str, Any], ...]
+Reply = bytes | tuple[grpc.StatusCode, str]  # a message, or the status of a failure
 
 _NO_FLAGS = 0
 _LARGEST_QUICK_BYTES = 8192
-
-
-class Reply(NamedTuple):
-    code: grpc.StatusCode
-    message: str = ""
-    payload: bytes | None = None
 
 
 class Method(NamedTuple):
@@ -81,7 +76,7 @@ class Loop:
                 self._expect(tag)
                 event.call.start_server_batch((cygrpc.ReceiveMessageOperation(_NO_FLAGS),), event)
         elif (payload := event.batch_operations[0].message()) is None:  # cancelled, too large, or empty-handed
-            _send(tag.call, Reply(grpc.StatusCode.INVALID_ARGUMENT, "the call has no request message"))
+            _send(tag.call, (grpc.StatusCode.INVALID_ARGUMENT, "the call has no request message"))
         elif (method := self._methods[tag.tag]).is_quick and len(payload) <= _LARGEST_QUICK_BYTES:
             _answer(method, tag, payload)
         else:
@@ -97,11 +92,11 @@ def _answer(method: Method, arrival: Any, payload: bytes) -> None:
 
 
 def _send(call: Any, reply: Reply) -> None:
-    operations = [
-        cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS),
-        cygrpc.SendStatusFromServerOperation(None, reply.code.value[0], reply.message.encode(), _NO_FLAGS),
-        cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS),
-    ]
-    if reply.payload is not None:
-        operations.append(cygrpc.SendMessageOperation(reply.payload, _NO_FLAGS))
+    operations = [cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS), cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS)]
+    if isinstance(reply, bytes):
+        code, details = cygrpc.StatusCode.ok, b""
+        operations.append(cygrpc.SendMessageOperation(reply, _NO_FLAGS))
+    else:
+        code, details = reply[0].value[0], reply[1].encode()
+    operations.append(cygrpc.SendStatusFromServerOperation(None, code, details, _NO_FLAGS))
     call.start_server_batch(operations, None)

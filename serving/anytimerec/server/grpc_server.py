@@ -27,6 +27,7 @@ class GrpcServer:
         options = [
             ("grpc.so_reuseport", int(settings.workers > 1)),  # gRPC's default would share the port with anybody
             ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+            ("grpc.enable_channelz", 0),  # nothing reads its counters
             ("grpc.server.max_pending_requests", _MAX_PENDING_CALLS),
             ("grpc.server.max_pending_requests_hard_limit", _MAX_PENDING_CALLS),
         ]
@@ -70,11 +71,11 @@ def _answer(rpc: Rpc, keyring: Keyring) -> Callable[[bytes, Headers], Reply]:
                 request = parse(payload)
             except DecodeError:
                 raise InvalidInputError(f"the message is not a valid {rpc.method.input_type.name}") from None
-            return Reply(grpc.StatusCode.OK, "", rpc.answer(request, key).SerializeToString())
+            return rpc.answer(request, key).SerializeToString()
         except Exception as error:
             code, _, message = failure(error)
             metrics.ERRORS.labels(rpc.method.name, code).inc()
-            return Reply(grpc.StatusCode[code], message)
+            return grpc.StatusCode[code], message
         finally:
             observe(perf_counter() - started_s)
 

@@ -1,10 +1,12 @@
 """The HTTP port, on an event loop of its own. Every role serves the probes and the metrics."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from anytimerec.events.limits import MAX_MESSAGE_BYTES
 from anytimerec.server import metrics
@@ -36,6 +38,7 @@ def application(site: Site, health: Callable[[], Health]) -> web.Application:
 
 class HttpServer:
     def __init__(self, settings: ServerSettings, app: web.Application, grace_s: float) -> None:
+        logging.getLogger("aiohttp.server").addFilter(_is_well_formed)
         self._loop = asyncio.new_event_loop()
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=grace_s)
         self._loop.run_until_complete(self._listen(settings))
@@ -50,3 +53,8 @@ class HttpServer:
         tls, shared = tls_context(settings), settings.workers > 1
         for address in addresses(settings.host):
             await web.TCPSite(self._runner, address, settings.http_port, ssl_context=tls, reuse_port=shared).start()
+
+
+def _is_well_formed(record: logging.LogRecord) -> bool:
+    """aiohttp's report of a malformed request quotes the line at fault, which can hold a key."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

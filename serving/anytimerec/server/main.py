@@ -1,5 +1,6 @@
 """A server process, from its start to its orderly stop."""
 
+import gc
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from anytimerec.server.site import Site
 from anytimerec.store.store import Store
 
 _TICK_S = 1
+_OBJECTS_PER_COLLECTION = 50_000  # at Python's own 700, a tenth of the start goes to collecting during imports
 
 
 def serve(
@@ -23,6 +25,7 @@ def serve(
     health: Callable[[], Health],
 ) -> None:
     """Serve until `stop` is set, then finish the calls in progress. The first `pulse` means ready."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     keyring = Keyring(Connections(store.database.url, 1), may_be_open=is_loopback(settings.host))
     keyring.refresh()
     site = Site(store, keyring)

@@ -14,6 +14,7 @@ from anytimerec.model.settings import Settings
 from anytimerec.server import profiles
 from anytimerec.server.connections import Connections
 from anytimerec.server.relay import step_aside
+from anytimerec.server.warm_up import rehearse
 from anytimerec.store import versions
 from anytimerec.store.errors import NotFoundError, UnavailableError
 from anytimerec.store.files import Files
@@ -90,6 +91,7 @@ class ModelSlot:
             return None
         scorer = Scorer(model)
         self._meet_anchors(scorer, tenant)
+        rehearse(scorer)
         return Served(version.version, scorer, 2 * size_bytes(model))  # the scorer rearranges a copy of the weights
 
     def _meet_anchors(self, scorer: Scorer, tenant: Tenant) -> None:

@@ -6,11 +6,11 @@ from typing import TypeAlias
 import numpy as np
 
 from anytimerec.events.limits import MAX_BASKET_ITEMS, MAX_RESULTS, InvalidInputError, check_count, check_id
-from anytimerec.model.format import NewerModelError
 from anytimerec.model.model import JACCARD, TOGETHER
 from anytimerec.model.ranking import Items, Ranking
 from anytimerec.model.scorer import Profile
 from anytimerec.server import profiles, rules
+from anytimerec.server.errors import OutdatedError
 from anytimerec.server.relay import step_aside
 from anytimerec.server.shops import Shop
 from anytimerec.store.errors import UnavailableError
@@ -42,9 +42,10 @@ class Page:
             check_count("offset", offset, MAX_OFFSET)
             step_aside()
         if shop.models.served.scorer.anchors:  # an erased anchor must leave the very next answer
+            step_aside()
             shop.refresh()
         if shop.models.refusal:
-            raise NewerModelError(shop.models.refusal)
+            raise OutdatedError(shop.models.refusal)
         self.shop, self.request, self.reply, self.depth = shop, request, reply, offset + limit
         reply.model_version, self.scorer, _ = shop.models.served
         self.stock = stock = shop.catalogue.stock

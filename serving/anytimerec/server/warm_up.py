@@ -24,3 +24,9 @@ def warm_up() -> None:
     scorer.together(profile.items, shelf, 1)
     scorer.buy_again(profile, shelf, 1)
     scorer.bestsellers(shelf, 1)
+
+
+def rehearse(scorer: Scorer) -> None:
+    """Ask a new model once before it serves, since an ensemble has kernels of its own."""
+    if scorer.anchors:
+        scorer.recommend(profiles.NOBODY, Shelf.open(np.ones(scorer.model.item_count)), 1, np.zeros(1, np.int32))
