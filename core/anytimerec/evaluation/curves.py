@@ -33,6 +33,8 @@ def trace(bench: Bench, settings: Settings, whole: Trial) -> Curve:
         if not trials[-1].worked:
             break
         trial = bench.trial(settings, share * whole.cpu_s)
+        if not trial.worked:  # or the line from this point would credit quality to the time of the set-up
+            trial = trial._replace(cpu_s=max(trial.cpu_s, share * whole.cpu_s))
         if trial.cpu_s < trials[-1].cpu_s:  # or timing noise, or a cost that no budget avoids, would fold the curve
             trials.append(trial)
     trials.reverse()

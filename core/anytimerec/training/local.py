@@ -29,7 +29,7 @@ _PATIENCE_BATCHES = 3  # of new data, after which a column makes do with its old
 _SAMPLE_BUYERS = 1_000
 
 # Generous costs of the steps that cannot stop part of the way.
-_SETUP_S_PER_LINE = 2e-8
+_SETUP_S_PER_LINE = 6e-8  # with the first column, which is the dearest
 _STORING_S_PER_WEIGHT = 2e-8
 _TRIMMING_S_PER_WEIGHT = 4e-8
 _COMBINING_S_PER_WEIGHT = 4e-8
