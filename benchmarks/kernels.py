@@ -23,7 +23,7 @@ from benchmarks.harness import dataset, peak_memory_mib, print_table, timed
 Row = tuple[object, ...]
 
 L2, L1, GOWALLA_L1 = 100, 1, 0.01
-GOWALLA_NEIGHBORS = (50, 60, 80, 100, 200, 400, 500, 600, 800, 1200)
+GOWALLA_NEIGHBORS = (50, 60, 80, 100, 200, 400, 600, 700, 800, 1200)
 PUBLISHED_SLIM = (0.1699, 0.1382)  # recall@20 and NDCG@20 on Gowalla in xue-pai/Open-CF-Benchmark
 COMPARISON = ("Data", "Peer", "Peer CPU-s", "Our CPU-s", "Ratio", "Target", "Peer MiB", "Our MiB")
 
@@ -35,13 +35,13 @@ class Run(NamedTuple):
 
 
 def measure(fit: Callable[[Any], Any], matrix: Any, repeats: int = 1, clock: Any = time.process_time) -> Run:
-    """Time `fit` in a new process, after a run on 50 users that imports and compiles whatever it needs."""
+    """Time `fit` in a new process, after a run on a tiny shop that imports and compiles whatever it needs."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         return process.submit(_measure, fit, sparse.csr_matrix(matrix), repeats, clock).result()
 
 
 def _measure(fit: Callable[[Any], Any], matrix: Any, repeats: int, clock: Callable[[], float]) -> Run:
-    fit(matrix[:50, :500])
+    fit(sparse.csr_matrix(np.tri(200, dtype=np.float32)))
     return Run(*timed(lambda: fit(matrix), repeats, clock), peak_memory_mib())
 
 
@@ -206,6 +206,7 @@ def main() -> None:
     chosen = parser.parse_args().parts or parts
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}: choose from {', '.join(parts)}")
+    multiprocessing.set_forkserver_preload(["anytimerec.algorithms"])
     for name in chosen:
         print_table(*PARTS[parts[name]], parts[name]())
 

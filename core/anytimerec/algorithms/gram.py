@@ -59,7 +59,7 @@ class Head(NamedTuple):
         n_items = incidence.shape[1]
         capacity = _HEAD_BYTES // (2 * max(n_items, 1))
         all_dense = n_items <= capacity and incidence.cost.sum() >= n_items**2
-        worth_a_row = (incidence.popularity >= _HEAD_BUYERS) & (incidence.cost * 4 >= n_items)
+        worth_a_row = (incidence.popularity >= _HEAD_BUYERS) & (incidence.cost >= n_items)
         dense = np.flatnonzero(all_dense | worth_a_row)
         items = dense[np.argsort(-incidence.popularity[dense], kind="stable")[:capacity]]
         slot = np.full(n_items, -1, np.int32)
