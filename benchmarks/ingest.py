@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from datetime import UTC, datetime
 from functools import cache
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -29,6 +29,7 @@ from anytimerec.client import AsyncClient
 from anytimerec.client.publisher import Publisher
 from anytimerec.evaluation.synthetic import generate
 from anytimerec.events.fold import warm_up
+from anytimerec.events.limits import MAX_BATCH_REQUESTS
 from anytimerec.ingest.files.importing import import_file
 from anytimerec.ingest.files.report import Report
 from anytimerec.ingest.files.table import Options
@@ -180,15 +181,25 @@ async def _at_rate(
 
 
 async def _delays_ms(broker: Broker, port: int, live: list[Event], going: Callable[[], bool]) -> list[float]:
-    async def probe(_: int) -> float:
+    waiting: dict[str, tuple[str, float]] = {}  # by user: the item, and when Kafka acknowledged its purchase
+    delays_ms: list[float] = []
+
+    async def probe(_: int) -> None:
         """A new user buys the first item of their answer, which must then leave it."""
         user_id = uuid4().hex
         bought = (await client.recommend(user_id)).items[0].item_id
         await publisher.publish({"user_id": user_id, "item_id": bought})
-        acknowledged_s = time.monotonic()
-        while bought in [item.item_id for item in (await client.recommend(user_id)).items]:
-            await asyncio.sleep(0.01)
-        return 1000 * (time.monotonic() - acknowledged_s)
+        waiting[user_id] = bought, time.monotonic()
+
+    async def watch() -> None:
+        """One call asks for all who wait, so that slow answers do not add to the load."""
+        if user_ids := list(islice(waiting, MAX_BATCH_REQUESTS)):
+            answers = await client.batch_recommend(user_ids)
+            for user_id, answer in zip(user_ids, answers.results, strict=True):
+                assert answer.list.items, answer
+                if waiting[user_id][0] not in [item.item_id for item in answer.list.items]:
+                    delays_ms.append(1000 * (time.monotonic() - waiting.pop(user_id)[1]))
+        await asyncio.sleep(0.01)
 
     def buy(_: int) -> Coroutine[Any, Any, None]:
         return publisher.publish_many(islice(upcoming, EVENTS_PER_S // 50))
@@ -196,11 +207,14 @@ async def _delays_ms(broker: Broker, port: int, live: list[Event], going: Callab
     def ask(n: int) -> Coroutine[Any, Any, Any]:
         return client.recommend(live[n % len(live)]["user_id"])
 
-    upcoming = iter(live)
+    upcoming = cycle(live)
     async with Publisher(broker.address) as publisher, AsyncClient(f"127.0.0.1:{port}") as client:
-        await probe(0)  # connects, and loads the shop
+        await ask(0)  # connects, and loads the shop
         rates = {probe: PROBES_PER_S, buy: 50, ask: QUERIES_PER_S}
-        delays_ms, *_ = await asyncio.gather(*(_at_rate(per_s, step, going) for step, per_s in rates.items()))
+        load = asyncio.gather(*(_at_rate(per_s, step, going) for step, per_s in rates.items()))
+        while waiting or not load.done():
+            await watch()
+        await load
     return delays_ms
 
 
@@ -212,6 +226,9 @@ def freshness(broker: Broker, folder: Path) -> Iterator[list[object]]:
     database = Store(f"{home}/anytimerec.db", f"{home}/models").database
     tenants.create(database, "neighbor", cpu_seconds=0)
     gc.freeze()  # or this process's collections would count as delays
+
+    def is_flooded() -> bool:
+        return time.monotonic() < until_s and _records_read(database, "flood") < len(flood)
 
     topics = json.dumps([{"name": "purchases"}, {"name": "flood", "tenant": "neighbor"}])
     for topic in "purchases", "flood":
@@ -227,7 +244,8 @@ def freshness(broker: Broker, folder: Path) -> Iterator[list[object]]:
 
         broker.publish("flood", flood, "-K", "\t")
         rest = live[len(live) // 3 :]
-        flooded = _delays_ms(broker, service.grpc_port, rest, lambda: _records_read(database, "flood") < len(flood))
+        until_s = time.monotonic() + PHASE_S
+        flooded = _delays_ms(broker, service.grpc_port, rest, is_flooded)
         yield _percentiles(f"And another shop's backlog of {len(flood):,} records", asyncio.run(flooded))
 
 

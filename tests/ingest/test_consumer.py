@@ -266,6 +266,7 @@ def test_a_broker_restart_loses_nothing_and_a_stop_does_not_wait_for_a_dead_brok
         until(lambda: counted(database) == 5)
         own_kafka.stop()
         until(lambda: ingest.is_silent_for(2))  # which fails the health check
+        assert 0 < ingest.log.count("Unable connect") < 10
         own_kafka.start()
         own_kafka.publish("purchases", purchases("B", 5))
         until(lambda: counted(database) == 10)

@@ -32,16 +32,34 @@ READ_INTERVAL_S = 0.02  # a steady trickle shares transactions, and each record 
 RETRY_S = 1.0
 JOIN_DEADLINE_S = 120
 STOP_DEADLINE_S = 5
+REPEAT_S = 10
 
 
 def consume(store: Store, settings: KafkaSettings, stop: threading.Event, pulse: Callable[[], None]) -> None:
     """Consume until `stop` is set, and call `pulse` while that goes well. It takes the process as its own."""
     for library in "faust", "mode", "aiokafka":
         logging.getLogger(library).setLevel(logging.WARNING)  # below that they are chatty, and may quote records
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_WithoutRepeats())
     warm_up()
     gc.freeze()
     gc.set_threshold(200_000)  # a read makes many objects and no cycles, so collecting during one is wasted work
     asyncio.run(_until(stop, _run(store.database, settings, stop, pulse)))
+
+
+class _WithoutRepeats(logging.Filter):
+    """Let each of aiokafka's messages through once in a while. It logs dozens a second while a broker is away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._since_s, self._seen = 0.0, set[tuple[str, int]]()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if time.monotonic() - self._since_s > REPEAT_S:
+            self._since_s, self._seen = time.monotonic(), set()
+        is_repeat = (place := (record.pathname, record.lineno)) in self._seen
+        self._seen.add(place)
+        return not (is_repeat and record.name.startswith("aiokafka"))
 
 
 async def _until(stop: threading.Event, work: Awaitable[None]) -> None:
