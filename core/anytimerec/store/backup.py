@@ -21,6 +21,7 @@ from anytimerec.store.store import Store
 
 _DATABASE, _MODELS = "anytimerec.db", "models/"
 _PAGE_ROWS = 2_000
+_TENANT_IDS = "SELECT id FROM tenants UNION SELECT tenant FROM api_keys WHERE tenant IS NOT NULL"  # deleted ones too
 
 
 class Contents(NamedTuple):
@@ -66,7 +67,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> Contents:
     with _unpacked(path) as (archive, saved):
         _check_may_overwrite(store.database, replace)
         store.files.create()
-        new_ids = {old_id: secrets.token_hex(8) for (old_id,) in saved.rows("SELECT id FROM tenants")}
+        new_ids = {old_id: secrets.token_hex(8) for (old_id,) in saved.rows(_TENANT_IDS)}
         try:
             for _, name in _file_names(saved):
                 store.files.write(_moved(name, new_ids), [_checked(archive.read(_MODELS + name))])
