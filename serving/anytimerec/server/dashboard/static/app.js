@@ -12,7 +12,12 @@ const MOST_LINKS = 50;
 
 const session = new AbortController();
 const [links, trouble, content] = [h("nav.links", { ariaLabel: "Tenants" }), h(""), h("")];
-const filter = h("input", { type: "search", placeholder: "Find a tenant", ariaLabel: "Find a tenant", oninput: showLinks });
+const filter = h("input", {
+  type: "search",
+  placeholder: "Find a tenant",
+  ariaLabel: "Find a tenant",
+  oninput: showLinks,
+});
 let everyone, page, visit;
 
 const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "anytimerec");
@@ -25,7 +30,8 @@ function address() {
 
 function showLinks() {
   const { name: current } = address();
-  const link = (name, ...children) => h("a", { href: `#/${name}`, ariaCurrent: name === current ? "page" : null }, children);
+  const link = (name, ...children) =>
+    h("a", { href: `#/${name}`, ariaCurrent: name === current ? "page" : null }, children);
   const found = everyone.tenants.filter(({ name }) => name.toLowerCase().includes(filter.value.trim().toLowerCase()));
   if (links.contains(document.activeElement) && links.dataset.current === current) return;
   links.dataset.current = current;
@@ -51,7 +57,9 @@ function showPage() {
 }
 
 function showFrame() {
-  const leave = hasKey() ? h("button", { onclick: () => useKey() }, "Sign out") : h("span", "Open on loopback, no keys");
+  const leave = hasKey()
+    ? h("button", { onclick: () => useKey() }, "Sign out")
+    : h("span", "Open on loopback, no keys");
   const side = h("aside", brand(), everyone.operator && filter, links, h("footer", leave));
   fill(document.body, h(".frame", side, h("main", trouble, content)));
   addEventListener("hashchange", showPage, { signal: session.signal });

@@ -21,10 +21,16 @@ function tip(title, rows, onTheRight) {
 }
 
 function frame(description, yTicks, xLabels, marks, legend) {
-  const lines = yTicks.map((y) => h(".gridline", { style: { bottom: percent(y, yTicks.at(-1)) } }, h("span", amount(y))));
+  const lines = yTicks.map((y) =>
+    h(".gridline", { style: { bottom: percent(y, yTicks.at(-1)) } }, h("span", amount(y))),
+  );
   const labels = xLabels.map(([left, text]) => h("span.x-label", { style: { left } }, text));
   const keys = legend.filter(Boolean).map(([colour, name, kind]) => h("li", swatch(colour, kind), name));
-  return h("figure.chart", h(".plot", { role: "img", ariaLabel: description }, lines, labels, marks), h("ul.legend", keys));
+  return h(
+    "figure.chart",
+    h(".plot", { role: "img", ariaLabel: description }, lines, labels, marks),
+    h("ul.legend", keys),
+  );
 }
 
 /** Each bar is `{ label, labelled, values }`, with values by the names in `colours`. A far `limit` is not drawn. */
@@ -61,7 +67,9 @@ export function lines(description, points, series, format) {
   const drawing = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
   drawing.append(
     svg("polygon", { points: [first, ...path(0), last].join(" "), fill: series[0].colour }),
-    ...series.map(({ colour }, n) => svg("polyline", { points: path(n).join(" "), stroke: colour, class: n ? "dashed" : "" })),
+    ...series.map(({ colour }, n) =>
+      svg("polyline", { points: path(n).join(" "), stroke: colour, class: n ? "dashed" : "" }),
+    ),
   );
   const dots = points.flatMap(({ x, label, values }) => {
     const rows = series.map(({ name, colour }, n) => [colour, name, format(values[n])]);

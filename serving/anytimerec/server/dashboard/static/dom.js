@@ -28,13 +28,23 @@ export const empty = (title, advice) => h(".empty", h("strong", title), h("p", a
 
 export const notice = (tone, title, text) => h(`p.notice.${tone}`, { role: "status" }, h("strong", title), " ", text);
 
-export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([a, b]) => h("", h("dt", a), h("dd", b))));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([a, b]) => h("", h("dt", a), h("dd", b))),
+  );
 
 export function meter(share, tone = "accent") {
   return h(`.meter.${tone}`, h("span", { style: { width: `${100 * Math.min(share || 0, 1)}%` } }));
 }
 
-const TONES = { idle: "good", building: "accent", "waiting for budget": "warn", "budget too small": "bad", failed: "bad" };
+const TONES = {
+  idle: "good",
+  building: "accent",
+  "waiting for budget": "warn",
+  "budget too small": "bad",
+  failed: "bad",
+};
 
 export const tone = (tenant) => (tenant.lines || tenant.state !== "idle" ? TONES[tenant.state] : "quiet");
 
@@ -53,6 +63,11 @@ export function choice(name, labels, chosen, onchange) {
 /** A column is `{ title, cell, kind }`, where `kind` adds classes such as ".number" or ".wide". */
 export function table(columns, rows) {
   const head = columns.map(({ title, kind = "", ariaSort = null }) => h(`th${kind}`, { ariaSort }, title));
-  const body = rows.map((row) => h("tr", columns.map(({ cell, kind = "" }) => h(`td${kind}`, cell(row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      columns.map(({ cell, kind = "" }) => h(`td${kind}`, cell(row))),
+    ),
+  );
   return h(".scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }

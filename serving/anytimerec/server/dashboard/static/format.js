@@ -19,7 +19,11 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
 export function duration(ms) {
-  const units = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
+  const units = [
+    ["day", 86_400_000],
+    ["hour", 3_600_000],
+    ["minute", 60_000],
+  ];
   const [unit, unitMs] = units.find(([, length]) => ms >= 2 * length) ?? ["second", 1000];
   return plural(Math.max(Math.floor(ms / unitMs), 0), unit);
 }

@@ -11,7 +11,8 @@ const TYPING_PAUSE_MS = 150;
 const QUERIES = {
   recommend: {
     label: "Recommend",
-    request: (user_id, item_ids) => (user_id || item_ids.length) && { user_id, item_ids: item_ids.length ? item_ids : undefined },
+    request: (user_id, item_ids) =>
+      (user_id || item_ids.length) && { user_id, item_ids: item_ids.length ? item_ids : undefined },
     needs: "Choose a user, some items for a basket, or both.",
   },
   "similar-items": {
@@ -33,7 +34,10 @@ const title = (item) => h("bdi", item.title || item.item_id);
 function details(item) {
   const parts = [item.title && item.item_id, ...item.categories.slice(0, 2), item.price !== null && money(item.price)];
   const shown = [...parts, plural(item.popularity, "buyer"), !item.available && "unavailable"].filter(Boolean);
-  return h("small.details", shown.map((part) => h("bdi", part)));
+  return h(
+    "small.details",
+    shown.map((part) => h("bdi", part)),
+  );
 }
 
 export function playgroundPage(tenant) {
@@ -49,15 +53,25 @@ export function playgroundPage(tenant) {
     const option = (act, ...text) => h("button.option", { onclick: () => choose(act) }, text);
     fill(
       found,
-      users.length && [h("h3", "Users"), h(".chips", users.map((id) => option(() => (user = id), h("bdi", id))))],
-      items.length && [h("h3", "Items"), items.map((item) => option(() => basket.set(item.item_id, item), title(item), details(item)))],
+      users.length && [
+        h("h3", "Users"),
+        h(
+          ".chips",
+          users.map((id) => option(() => (user = id), h("bdi", id))),
+        ),
+      ],
+      items.length && [
+        h("h3", "Items"),
+        items.map((item) => option(() => basket.set(item.item_id, item), title(item), details(item))),
+      ],
       !users.length && !items.length && empty("Nothing found", "Search by an item's title or id, or by a user's id."),
     );
   }
 
   function choose(act) {
     act();
-    const chip = (kind, text, drop) => h("button.chip", { title: "Remove", onclick: () => choose(drop) }, h("small", kind), text);
+    const chip = (kind, text, drop) =>
+      h("button.chip", { title: "Remove", onclick: () => choose(drop) }, h("small", kind), text);
     fill(
       chips,
       user && chip("User", h("bdi", user), () => (user = undefined)),
@@ -79,7 +93,10 @@ export function playgroundPage(tenant) {
     const catalogue = new Map(items.map((item) => [item.item_id, item]));
     const best = Math.max(...ranked.map(({ score = 0 }) => score));
     return [
-      h("ol.results", ranked.map((entry) => result(entry, catalogue, best))),
+      h(
+        "ol.results",
+        ranked.map((entry) => result(entry, catalogue, best)),
+      ),
       h("p.note", model_version ? `From model version ${model_version}` : "No model has been published yet"),
     ];
   }
@@ -89,7 +106,13 @@ export function playgroundPage(tenant) {
     clearTimeout(typing);
     typing = setTimeout(search, TYPING_PAUSE_MS, target.value.trim());
   };
-  const box = h("input", { type: "search", placeholder: "Title or id", ariaLabel: "Search items and users", maxLength: 256, oninput });
+  const box = h("input", {
+    type: "search",
+    placeholder: "Title or id",
+    ariaLabel: "Search items and users",
+    maxLength: 256,
+    oninput,
+  });
   const labels = Object.fromEntries(Object.entries(QUERIES).map(([path, { label }]) => [path, label]));
   const results = card("Recommendations", null, chips, answer, sent);
   results.firstChild.append(choice("Query", labels, rpc, (chosen) => choose(() => (rpc = chosen))));

@@ -3,7 +3,21 @@
 import { call, latest, poll } from "./api.js";
 import { lines, stackedBars } from "./charts.js";
 import { card, choice, empty, facts, figure, fill, h, meter, notice, stateBadge, table } from "./dom.js";
-import { ago, amount, compact, count, day, duration, money, percent, plural, quality, seconds, sum, time } from "./format.js";
+import {
+  ago,
+  amount,
+  compact,
+  count,
+  day,
+  duration,
+  money,
+  percent,
+  plural,
+  quality,
+  seconds,
+  sum,
+  time,
+} from "./format.js";
 import { budgetMeter, budgetSpent, builderNotice, pendingItems } from "./tenants.js";
 
 const REFRESH_MS = 5_000;
@@ -57,7 +71,8 @@ function warnings(tenant) {
   return [
     tenant.error && notice("bad", "The last build failed.", tenant.error),
     tenant.state === "budget too small" && notice("bad", "The budget is too small.", starved),
-    tenant.pinned && notice("warn", `Version ${tenant.model_version} is pinned.`, "Newer models are built, but not served."),
+    tenant.pinned &&
+      notice("warn", `Version ${tenant.model_version} is pinned.`, "Newer models are built, but not served."),
     builderNotice(tenant.service),
   ];
 }
@@ -77,7 +92,11 @@ function summary(tenant) {
     ),
     model?.ndcg == null
       ? figure("Quality", "–", "Not measured yet")
-      : figure("Quality", lift || quality(model.ndcg), `NDCG@10 ${quality(model.ndcg)} against ${quality(model.bestsellers_ndcg)}`),
+      : figure(
+          "Quality",
+          lift || quality(model.ndcg),
+          `NDCG@10 ${quality(model.ndcg)} against ${quality(model.bestsellers_ndcg)}`,
+        ),
     model
       ? figure("Model served", unit(`v${model.version}`, model.method), `Published ${ago(at_ms - model.created_ms)}`)
       : figure("Model served", "–", "Bestsellers serve until the first one"),
@@ -95,7 +114,8 @@ function spendingNote({ spending, plan }) {
 
 function spendingChart({ spending, plan, period }) {
   const used = new Set(spending.bars.flatMap(({ stages }) => Object.keys(stages)));
-  if (!used.size) return empty("Nothing spent in this span", "A shop costs CPU only while it has something new to learn.");
+  if (!used.size)
+    return empty("Nothing spent in this span", "A shop costs CPU only while it has something new to learn.");
   const firstUsed = spending.bars.findIndex(({ stages }) => Object.keys(stages).length);
   const bars = spending.bars.slice(Math.min(firstUsed, spending.bars.length - FEWEST_BARS));
   const [label, every] = { minute: [time, 10], hour: [time, 6], day: [day, 7] }[spending.per];
@@ -107,13 +127,14 @@ function spendingChart({ spending, plan, period }) {
       values: stages,
     })),
     Object.fromEntries(inOrder(used).map((stage) => [stage, `var(--stage-${stage}, var(--stage-other))`])),
-    { name: "budget's pace", value: (plan.cpu_seconds * spending.bar_ms) / (period.end_ms - period.start_ms) },
+    { name: "budget", value: (plan.cpu_seconds * spending.bar_ms) / (period.end_ms - period.start_ms) },
   );
 }
 
 function qualityChart({ quality: history, versions: [newest] }) {
   const measured = newest?.ndcg != null && newest.version !== history.at(-1)?.version ? [...history, newest] : history;
-  if (!measured.length) return empty("No measurement yet", "The method auto measures its models once a shop has enough purchases.");
+  if (!measured.length)
+    return empty("No measurement yet", "The method auto measures its models once a shop has enough purchases.");
   return lines(
     "Quality against CPU, beside bestsellers",
     measured.map((kept) => ({
@@ -121,7 +142,10 @@ function qualityChart({ quality: history, versions: [newest] }) {
       label: `Version ${kept.version}, after ${amount(kept.total_cpu_seconds)} CPU-s`,
       values: [kept.ndcg, kept.bestsellers_ndcg],
     })),
-    [{ name: "model", colour: "var(--accent)" }, { name: "bestsellers", colour: "var(--muted)" }],
+    [
+      { name: "model", colour: "var(--accent)" },
+      { name: "bestsellers", colour: "var(--muted)" },
+    ],
     quality,
   );
 }
@@ -140,7 +164,11 @@ function versionsCard(tenant) {
   const listing = shown.length
     ? table(columns, shown)
     : empty("No model yet", "Send purchases, or load a file with anytimerec import. Building starts by itself.");
-  const element = card("Model versions", shown.length && `${count(tenant.versions.length)} kept to roll back to`, listing);
+  const element = card(
+    "Model versions",
+    shown.length && `${count(tenant.versions.length)} kept to roll back to`,
+    listing,
+  );
   element.classList.add("double", "tall");
   return element;
 }

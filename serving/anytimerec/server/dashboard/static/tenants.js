@@ -67,7 +67,9 @@ export function tenantsPage() {
 
   function showTable() {
     const [{ key }, sign] = [view.column, view.descending ? -1 : 1];
-    const found = tenants.filter((tenant) => tenant.name.toLowerCase().includes(view.text)).filter(FILTERS[view.filter]);
+    const found = tenants
+      .filter((tenant) => tenant.name.toLowerCase().includes(view.text))
+      .filter(FILTERS[view.filter]);
     found.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
     if (!found.length) return fill(listing, empty("No tenant matches", "Try another name, or another filter."));
     if (view.first >= found.length) view.first = 0;
@@ -75,8 +77,16 @@ export function tenantsPage() {
     const rows = found.slice(view.first, view.first + PAGE_ROWS);
     const turn = (name, first) =>
       h("button", { name, disabled: first < 0 || first >= found.length, onclick: () => change({ first }) }, name);
-    const place = h("span.note", `${count(view.first + 1)}–${count(view.first + rows.length)} of ${count(found.length)}`);
-    const pager = h("footer.pager", place, turn("Previous", view.first - PAGE_ROWS), turn("Next", view.first + PAGE_ROWS));
+    const place = h(
+      "span.note",
+      `${count(view.first + 1)}–${count(view.first + rows.length)} of ${count(found.length)}`,
+    );
+    const pager = h(
+      "footer.pager",
+      place,
+      turn("Previous", view.first - PAGE_ROWS),
+      turn("Next", view.first + PAGE_ROWS),
+    );
     const focused = document.activeElement?.name;
     fill(listing, table(COLUMNS.map(sortable), rows), found.length > PAGE_ROWS && pager);
     [...listing.querySelectorAll("button")].find(({ name }) => name === focused)?.focus({ preventScroll: true });
@@ -93,7 +103,8 @@ export function tenantsPage() {
     element: h(".page", h("header.title", h("h1", "Tenants")), notices, figures, shops),
     update(everyone) {
       const lost = everyone.service.lost_records;
-      const loss = lost && notice("bad", `${plural(lost, "record")} lost.`, "Kafka deleted them before they were read.");
+      const loss =
+        lost && notice("bad", `${plural(lost, "record")} lost.`, "Kafka deleted them before they were read.");
       fill(notices, builderNotice(everyone.service), loss);
       fill(figures, summary(everyone));
       tenants = everyone.tenants;
