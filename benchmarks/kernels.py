@@ -143,14 +143,15 @@ def gowalla() -> Iterator[Row]:
     )
     peer = measure(partial(irspack_slim, l1=GOWALLA_L1), train)
     theirs = np.array(quality(peer.result, train, test, 20))
-    goals = [("published SLIM", np.array(PUBLISHED_SLIM), 150), ("99% of irspack", 0.99 * theirs, 20)]
+    goals = {"published SLIM": (np.array(PUBLISHED_SLIM), 150), "99% of irspack": (0.99 * theirs, 20)}
     for neighbors in GOWALLA_NEIGHBORS:
         ours = measure(partial(fit_slim, l1=GOWALLA_L1, neighbors=neighbors), train, 2)
-        reached = np.array(quality(ours.result, train, test, 20))
-        while goals and ((reached >= goals[0][1]).all() or neighbors == GOWALLA_NEIGHBORS[-1]):
-            name, goal, target = goals.pop(0)
-            figures = f"{name}: {goal[0]:.4f}, {goal[1]:.4f}", f"{reached[0]:.4f}, {reached[1]:.4f}", neighbors
-            yield *compared("gowalla", "irspack", peer, ours, target), *figures
+        found = np.array(quality(ours.result, train, test, 20))
+        for name, (goal, target) in list(goals.items()):
+            if (reached := (found >= goal).all()) or neighbors == GOWALLA_NEIGHBORS[-1]:
+                del goals[name]
+                figures = f"{name}: {goal[0]:.4f}, {goal[1]:.4f}", f"{found[0]:.4f}, {found[1]:.4f}"
+                yield *compared("gowalla", "irspack", peer, ours, target), *figures, neighbors if reached else "missed"
         if not goals:
             return
 

@@ -87,6 +87,8 @@ def test_a_large_shop_ends_within_a_hundredth_of_a_percent_from_a_cold_or_warm_s
     large, monkeypatch, head_rows, l2, l1
 ):
     monkeypatch.setattr(gram, "_HEAD_BYTES", head_rows * 2 * large.shape[1])
+    monkeypatch.setattr(gram, "_HEAD_BUYERS", 1)
+    assert len(gram.Head.of(incidence_of(large)).rows) == head_rows
     items = np.argsort(-large.sum(axis=0))[::125]
     best = objective(large, items, elastic_net(large, items, l2, l1), l2, l1)
     slim, older = Slim(incidence_of(large), l2, l1), Slim(incidence_of(large[:-100]), l2, l1)

@@ -10,7 +10,7 @@ from scipy import sparse
 from anytimerec.algorithms.arrays import Rows, checked_count
 
 # Rows differ widely in cost, so threads draw small chunks from a queue and finish at nearly the same time.
-_CHUNKS_PER_THREAD = 24
+_CHUNKS_PER_THREAD = 8
 
 
 def all_rows(compute: Callable[[NDArray[np.int64]], Rows], n_items: int, threads: int, chunks: int = 1) -> Rows:
