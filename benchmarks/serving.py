@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.synchronize import Event
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -41,7 +42,7 @@ Rows = Iterator[list[object]]
 
 
 class Bench:
-    """One shop as the default tenant, a small one beside it, and both servers."""
+    """A store with one shop, and a small one beside it."""
 
     def __init__(self, folder: Path, name: str, duration_s: float) -> None:
         self.folder, self.duration_s = folder, duration_s
@@ -58,12 +59,13 @@ class Bench:
             tenants.configure(database, self.tenant.id, settings={"seed": seed})
             build(self.store, self.tenant, cpu_s=120)
 
-    def requests(self, tenant: Tenant, count: int = 2000, **fields: object) -> list[pb.RecommendRequest]:
-        users = np.random.default_rng(0).choice(list(buyers.user_ids(self.store.database, tenant.id)), count)
-        return [pb.RecommendRequest(tenant=tenant.name, user_id=user_id, **fields) for user_id in users.tolist()]
+    def requests(self, tenant: Tenant, filters: Sequence[Any] = (None,)) -> list[pb.RecommendRequest]:
+        users = np.random.default_rng(0).choice(list(buyers.user_ids(self.store.database, tenant.id)), 2000).tolist()
+        pairs = zip(users, itertools.cycle(filters))
+        return [pb.RecommendRequest(tenant=tenant.name, user_id=user_id, filter=rules) for user_id, rules in pairs]
 
-    def payloads(self, tenant: Tenant, **fields: object) -> list[bytes]:
-        return [request.SerializeToString() for request in self.requests(tenant, **fields)]
+    def payloads(self, tenant: Tenant, filters: Sequence[Any] = (None,)) -> list[bytes]:
+        return [request.SerializeToString() for request in self.requests(tenant, filters)]
 
     @contextmanager
     def serving(self) -> Iterator[Service]:
@@ -98,7 +100,11 @@ def throughput(bench: Bench) -> Rows:
     tenant, payloads = bench.tenant, bench.payloads(bench.tenant)
     requests = bench.requests(tenant)
     batches = [pb.BatchRecommendRequest(requests=requests[n : n + _BATCH]) for n in range(0, len(requests), _BATCH)]
-    filters = {"category": {"categories": ["c7"]}, "allow-list": {"only_item_ids": bench.item_ids[7::100]}}
+    filters = {
+        "category": [{"categories": [f"c{n}"]} for n in range(100)],
+        "repeated allow-list": [{"only_item_ids": bench.item_ids[7::100]}],
+        "changing allow-list": [{"only_item_ids": bench.item_ids[n::100]} for n in range(100)],
+    }
     with bench.serving() as service, doing_nothing() as (port, peer):
         server = service.role("server")
 
@@ -107,7 +113,7 @@ def throughput(bench: Bench) -> Rows:
 
         runs = {"nothing": (load.caller(port, "Recommend", payloads), peer), "unary": ours(payloads)}
         runs["batch"] = ours([batch.SerializeToString() for batch in batches], "BatchRecommend")
-        runs |= {kind: ours(bench.payloads(tenant, filter=rules)) for kind, rules in filters.items()}
+        runs |= {kind: ours(bench.payloads(tenant, rules)) for kind, rules in filters.items()}
         for kind in "unary", *filters:
             reply = pb.ItemList.FromString(runs[kind][0]())
             assert (reply.model_version, len(reply.items)) == (2, 10), reply
@@ -137,8 +143,9 @@ def start(bench: Bench) -> Rows:
     with bench.serving():  # the first start may have kernels to compile
         pass
     started_s = time.monotonic()
-    with bench.serving():
-        yield ["Warm start to ready, s", time.monotonic() - started_s, "", "", "under 3 s"]
+    with bench.serving() as service:
+        service.call("recommend", tenant=bench.tenant.name)
+        yield ["Warm start to the first answer, s", time.monotonic() - started_s, "", "", "under 3 s"]
 
 
 def fairness(bench: Bench) -> Rows:

@@ -100,6 +100,18 @@ def test_filters_keep_exactly_the_items_that_qualify_in_every_list(shop):
         assert every_list(shop, filter=rules) == [[i for i in listed if i in qualifying] for listed in unfiltered]
 
 
+def test_a_number_among_allowed_ids_is_its_text(server):
+    server("Record", events=[buy("u0", "17", "A", "B")])
+    assert ids(server("Bestsellers", filter={"only_item_ids": ["", 17, "B"]})) == ["17", "B"]
+
+
+def test_a_repeated_allow_list_finds_an_item_that_is_new_since(shop):
+    rules = {"only_item_ids": ["hat", "scarf"]}
+    assert ids(shop("Bestsellers", filter=rules)) == ["hat"]
+    shop("Record", events=[buy("u0", "scarf")])
+    assert ids(shop("Bestsellers", filter=rules)) == ["hat", "scarf"]
+
+
 def test_excluding_the_best_of_six_items_still_gives_two(shop):
     assert ids(shop("Bestsellers", limit=2, filter={"exclude_item_ids": ["bag"]})) == ["cup", "saucer"]
 

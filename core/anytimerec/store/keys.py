@@ -79,8 +79,8 @@ def any_made(database: Database) -> bool:
 
 
 def fingerprint(database: Database) -> Row | None:
-    """It changes when a key is made or revoked, and when a restore gives the tenants new ids."""
-    return database.row("SELECT count(*), count(revoked_ms), max(tenant) FROM api_keys")
+    """It changes when a key is made or revoked, and when a restore brings other keys or new tenant ids."""
+    return database.row("SELECT count(*), count(revoked_ms), sum(created_ms), max(tenant) FROM api_keys")
 
 
 def _select(database: Database, clause: str, *parameters: object) -> list[Key]:

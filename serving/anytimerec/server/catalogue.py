@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Catalogue:
     def __init__(self) -> None:
         self.ids: list[str] = []
         self.stock = Stock(Shelf.open(np.zeros(0)), np.zeros(0), np.zeros(0, np.intp))
+        self.allow_lists: dict[tuple[int, bytes], Items] = {}  # by the count of items, and the encoded list
         self._numbers: dict[str, int] = {}
         self._groups: dict[str | None, int] = {None: NO_GROUP, "": NO_GROUP}
         self._kinds: dict[str | None, int] = {None: 0}
@@ -40,8 +42,9 @@ class Catalogue:
 
     def numbers(self, item_ids: Iterable[str], stock: Stock) -> Items:
         """Number the ids, leaving out those that are not in the stock."""
-        count, find = len(stock.prices), self._numbers.get
-        return np.array([number for item_id in item_ids if (number := find(item_id, count)) < count], np.int32)
+        count = len(stock.prices)
+        numbers = np.fromiter(map(self._numbers.get, item_ids, repeat(count)), np.int32)
+        return numbers[numbers < count]
 
     def in_any(self, categories: Iterable[str], stock: Stock) -> NDArray[np.bool_]:
         """Say for each item whether it is in one of the categories."""

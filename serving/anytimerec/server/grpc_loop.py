@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import grpc
 import structlog
-from grpc._cython import cygrpc  # type: ignore[import-not-found]
+from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from anytimerec.server.relay import baton
 
@@ -58,7 +58,7 @@ class Loop:
 
     def _lead(self) -> None:
         baton.pass_on = self._pass_on
-        while baton.pass_on:
+        while baton.pass_on is not None:
             try:
                 self._take(self._queue.poll())  # kept in no variable: the server cannot stop while a call is held
             except Exception:

@@ -1,6 +1,6 @@
 """The five kinds of list. Each checks its request, ranks through the scorer, and writes the reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -53,7 +53,7 @@ class Page:
         self.shelf = rules.shelf(shop.catalogue, stock, request.filter, request.boosts) if has_rules else stock.shelf
         self.from_model = 0
 
-    def basket(self, item_ids: list[str]) -> Items:
+    def basket(self, item_ids: Iterable[str]) -> Items:
         numbers = self.shop.catalogue.numbers(set(item_ids), self.stock)
         numbers.sort()
         return numbers

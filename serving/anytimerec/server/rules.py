@@ -4,24 +4,28 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from google.protobuf.struct_pb2 import ListValue
+from google.protobuf.struct_pb2 import ListValue, Value
 
 from anytimerec.events.limits import MAX_FILTER_IDS, MAX_ID_CHARACTERS, InvalidInputError, check_count
-from anytimerec.model.ranking import Floats, Shelf
+from anytimerec.model.ranking import Floats, Items, Shelf
 from anytimerec.server.catalogue import Catalogue, Stock
 from anytimerec.v1 import recommender_pb2 as pb
 
 MAX_BOOSTS = 100
 MAX_FACTOR = 1_000_000  # also of all the boosts of one item together, so that scores stay finite and above zero
 
+_KEPT_LISTS = 16
+_LARGEST_KEPT_BYTES = 32 * 1024
+
 
 def shelf(catalogue: Catalogue, stock: Stock, rules: pb.Filter, boosts: Sequence[pb.Boost]) -> Shelf:
-    weights = stock.shelf.boosts * _factors(catalogue, stock, boosts) if boosts else stock.shelf.boosts.copy()
+    weights = stock.shelf.boosts * _factors(catalogue, stock, boosts) if boosts else stock.shelf.boosts
     if rules.HasField("only_item_ids"):
-        check_count("ids in filter.only_item_ids", len(rules.only_item_ids), MAX_FILTER_IDS)
-        allowed = catalogue.numbers(checked("filter.only_item_ids", texts(rules.only_item_ids)), stock)
+        allowed = _allowed(catalogue, stock, rules.only_item_ids)
         kept, weights = weights.take(allowed), np.zeros(len(weights), np.float32)
         weights.put(allowed, kept)
+    else:
+        weights = weights.copy()
     if rules.exclude_item_ids:
         weights.put(catalogue.numbers(checked("filter.exclude_item_ids", rules.exclude_item_ids), stock), 0)
     if rules.categories:
@@ -33,6 +37,19 @@ def shelf(catalogue: Catalogue, stock: Stock, rules: pb.Filter, boosts: Sequence
     if rules.HasField("max_price"):
         weights *= stock.prices <= rules.max_price
     return Shelf(stock.shelf.popularity, weights, stock.shelf.groups)
+
+
+def _allowed(catalogue: Catalogue, stock: Stock, item_ids: ListValue) -> Items:
+    """A collection's page sends the same long list for every visitor, so the latest lists are kept numbered."""
+    check_count("ids in filter.only_item_ids", len(item_ids), MAX_FILTER_IDS)
+    kept, encoded = catalogue.allow_lists, item_ids.SerializeToString()
+    if (allowed := kept.get(key := (len(stock.prices), encoded))) is None:
+        allowed = catalogue.numbers(checked("filter.only_item_ids", texts(item_ids)), stock)
+        if len(kept) >= _KEPT_LISTS:
+            kept.clear()
+        if len(encoded) <= _LARGEST_KEPT_BYTES:
+            kept[key] = allowed
+    return allowed
 
 
 def _factors(catalogue: Catalogue, stock: Stock, boosts: Sequence[pb.Boost]) -> Floats:
@@ -60,16 +77,15 @@ def checked(field: str, ids: Sequence[str], limit: int = MAX_FILTER_IDS) -> list
     return listed
 
 
-def texts(values: ListValue) -> list[str]:
+def texts(listed: ListValue) -> list[str]:
     """Read a list of ids or names, in which the number 17 is the text "17"."""
-    return [
-        value.string_value or _number_as_text(value.WhichOneof("kind"), value.number_value) for value in values.values
-    ]
+    return [value.string_value or _text(value) for value in listed.values]
 
 
-def _number_as_text(kind: str | None, number: float) -> str:
+def _text(value: Value) -> str:
+    kind, number = value.WhichOneof("kind"), value.number_value
     if kind == "string_value":
-        return ""
+        return value.string_value
     if kind == "number_value" and number.is_integer() and abs(number) <= 2**53:
         return str(int(number))
     raise InvalidInputError("a list of ids or categories holds only text, and whole numbers up to 2^53")
