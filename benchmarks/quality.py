@@ -133,7 +133,7 @@ def sparse() -> None:
 
 
 def _with_repeats(history: History) -> Split:
-    """The same cut, where the truth is all that a user buys. Numbering later items apart makes every one of them new."""
+    """The same cut, where the truth is all that a user buys. Numbering later items apart makes them all new."""
     count, later = history.item_count, np.arange(len(history.items)) >= len(by_time(history).train.items)
     split = by_time(replace(history, items=history.items + count * later, item_count=2 * count), USERS)
     return Split(replace(split.train, item_count=count), split.users, split.truth[:, count:])

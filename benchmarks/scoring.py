@@ -1,5 +1,6 @@
 """The top ten for one user, in process, with the default model, beside implicit's item kNN."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,7 +29,8 @@ def rows(name: str, history: History) -> Iterator[list[object]]:
     model = advance(Model(Settings.of("auto", {})), purchases, LADDERS["auto"], Allowance.of(60)).model
     scorer, making_s = timed(lambda: Scorer(model), 3)
     peer = CosineRecommender(K=100, num_threads=1)
-    peer.fit(matrix, show_progress=False)
+    with warnings.catch_warnings(action="ignore"):  # about a conversion of its own
+        peer.fit(matrix, show_progress=False)
 
     # Both are handed each user's history ready-made. The users are drawn evenly from those who bought anything.
     users = np.random.default_rng(0).choice(np.unique(history.buyers), USERS).tolist()

@@ -37,9 +37,9 @@ class Bench:
     def __init__(self, split: Split, protocol: Protocol) -> None:
         train = split.train
         self._split, self._protocol = split, protocol
-        self._purchases = Purchases.of(
-            train.buyers, train.items, train.times_s, (len(train.user_ids), train.item_count)
-        )
+        # A random split asks for no next purchase, so to follow recency or trends would answer another question.
+        times_s = train.times_s * (protocol.split == "time")
+        self._purchases = Purchases.of(train.buyers, train.items, times_s, (len(train.user_ids), train.item_count))
         self._popularity = np.bincount(train.matrix().indices, minlength=train.item_count)
 
     def build(self, settings: Settings, cpu_s: float) -> tuple[Progress, float]:

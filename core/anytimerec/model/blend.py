@@ -1,6 +1,6 @@
 """How `auto` combines SLIM with what is selling. For user u and item j, with x the item's traits:
 
-    score = exp(lift · x) · Σᵢ (eˢᵗᵉᵃᵈʸ + eʳᵉᶜᵉⁿᵗ · recencyᵢ) · Wᵢⱼ / nᵈᵃᵐᵖⁱⁿᵍ     over the user's n items
+    score = exp(lift · x) · Σᵢ (eˢᵗᵉᵃᵈʸ + eʳᵉᶜᵉⁿᵗ · freshnessᵢ) · Wᵢⱼ / nᵈᵃᵐᵖⁱⁿᵍ     over the user's n items
           + typical share · exp(prior · (1, x))
           + exp(again · (1, x, habits))                                      if the user owns j
 
@@ -24,13 +24,13 @@ SALES = "sales"  # an array with a row for each item: its buyers, lines, first s
 HORIZONS = 0.005, 0.03, 0.15  # ages
 SALES_COLUMNS = 3 + len(HORIZONS)
 
-# Rounded from fits to early windows of four public data sets, and leaning a little more on the user's own history.
+# Rounded from fits to early windows of four public data sets.
 DEFAULT: Blend = {
     "steady": [-1.5],
     "recent": [-0.7],
     "damping": [0.25],
-    "lift": [-0.25, 0.15, 1.1, 0.0, 0.15, -0.2],
-    "prior": [1.0, 0.9, 0.25, 0.8, -0.3, -0.15, 0.2],
+    "lift": [-0.2, 0.15, 1.1, 0.0, 0.15, -0.2],
+    "prior": [1.6, 0.95, 0.25, 0.8, -0.3, -0.15, 0.2],
     "again": [-1.5, 0.15, 0.1, 0.5, 0.2, 0.6, 0.2, 1.2, 0.1, 0.2, -0.35, 1.1],
 }
 

@@ -54,7 +54,7 @@ class Eras(NamedTuple):
 
 
 @subroutine
-def era(ends_s: Times, time_s: int) -> int:
+def era(ends_s: Times, time_s: np.uint32) -> int:
     later = np.uint32(0)
     for at in range(ERAS):
         later = np.uint32(later + (time_s <= ends_s[at]))

@@ -20,15 +20,13 @@ NO_GROUP = -1
 NO_SCORES = np.zeros(0, np.float32)
 NO_ITEMS = np.zeros(0, np.int32)
 
-_EXCLUDED = np.float32(-1e30)
-_TRACE = np.float32(1e-30)  # keeps a touched score from staying at zero, which would list its item twice
+_PASSED = np.float32(-1e30)  # the score of an item that is excluded, or has been offered a place
 
 # A key orders items by one comparison: a bit that fallbacks lack, the score's 31 bits, and the item's, inverted.
 _LOW_BITS = 2**31 - 1
 _SCORED = 1 << 62
 
-# Dense scores, all zero between queries, and room to list the touched ones. There are as many as have run at once.
-_idle_spaces: list[tuple[Floats, Items]] = []
+_idle_scores: list[Floats] = []  # scratch space, all zeros, for as many queries as have ever run at once
 
 
 class Shelf(NamedTuple):
@@ -65,13 +63,13 @@ class Ranking(NamedTuple):
 def ranked_by(ranker: Callable[..., Any], arguments: tuple[Any, ...], item_count: int, limit: int) -> Ranking:
     """Call `rank_rows`, or a kernel that ends as it does, with scratch space for this many items."""
     try:
-        space = _idle_spaces.pop()
+        scores = _idle_scores.pop()
     except IndexError:
-        space = NO_SCORES, NO_ITEMS
-    if len(space[0]) < item_count:
-        space = np.zeros(2 * item_count, np.float32), np.empty(2 * item_count + 1, np.int32)
-    ranking = Ranking(*ranker(*arguments, *space, limit))
-    _idle_spaces.append(space)
+        scores = NO_SCORES
+    if len(scores) < item_count:
+        scores = np.zeros(2 * item_count, np.float32)
+    ranking = Ranking(*ranker(*arguments, scores, limit))
+    _idle_scores.append(scores)
     return ranking
 
 
@@ -91,55 +89,57 @@ def rank_rows(
     boosts: Floats,
     groups: Items,
     scores: Floats,
-    touched: Items,
     limit: int,
 ) -> tuple[Items, Floats, NDArray[np.bool_]]:
     """Rank by (Σₖ amounts[k] · row rows[k] + extra scores + prior) · boosts. Ties go to the lower item number.
 
-    The scratch space must cover the shelf and every item with a score. Numba takes arrays faster than tuples of them.
+    `scores` must cover the shelf and every item with a score. Numba takes arrays faster than tuples of them.
     """
-    count = _add(extra_items, extra_scores, np.float32(1), scores, touched, np.int64(0))
-    for row in rows:
-        if row < len(bounds) - 1:
-            prefetch(targets, bounds[row])
-            prefetch(weights, bounds[row])
-    for at, row in enumerate(rows):
-        if row < len(bounds) - 1:
-            start, end = bounds[row], bounds[row + 1]
-            count = _add(targets[start:end], weights[start:end], amounts[at], scores, touched, count)
-    for item in excluded:
-        if item < len(boosts):
-            touched[count] = item
-            count += scores[item] == 0
-            scores[item] = _EXCLUDED
-    touched = touched[:count]
     depth = limit = min(limit, len(boosts))
     items, best, from_model = np.empty(limit, np.int32), np.empty(limit, np.float32), np.empty(limit, np.bool_)
-    size = 0
+    touched, size = np.empty(_fetch(bounds, targets, weights, rows) + len(extra_items) + len(excluded), np.int32), 0
     while size < limit:
+        count = _add(extra_items, extra_scores, np.float32(1), scores, touched)
+        for at, row in enumerate(rows):
+            if row < len(bounds) - 1:
+                start, end = bounds[row], bounds[row + 1]
+                count += _add(targets[start:end], weights[start:end], amounts[at], scores, touched[count:])
+        for item in excluded:
+            if item < len(boosts):
+                scores[item], touched[count] = _PASSED, item
+                count += 1
         keys = np.empty(depth, np.int64)
-        _best_keys(scores, touched, prior, prior_order, popularity, boosts, keys)
+        _best_keys(scores, touched[:count], prior, prior_order, popularity, boosts, keys)
         size = _write(keys, groups, items, best)
+        for place in range(size):
+            from_model[place] = scores[items[place]] != 0
+        for at in range(count):
+            scores[np.uint32(touched[at])] = 0
         if keys[-1] == _LOW_BITS or depth >= len(boosts):
             break
         depth *= 4  # if the list is short, items of one group crowded the others out
-    for place in range(size):
-        from_model[place] = scores[items[place]] > 0
-    for at in range(len(touched)):
-        scores[np.uint32(touched[at])] = 0
     return items[:size], best[:size], from_model[:size]
 
 
 @subroutine
-def _add(items: Items, values: Floats, amount: float, scores: Floats, touched: Items, count: int) -> int:
-    """Add amount · values to the items' scores, list those not touched before, and return how many are listed."""
-    listed = np.uint64(count)
+def _fetch(bounds: NDArray[np.int64], targets: Items, weights: Floats, rows: Items) -> int:
+    """Start to load all the rows at once, and count their entries."""
+    entries = 0
+    for row in rows:
+        if row < len(bounds) - 1:
+            entries += bounds[row + 1] - bounds[row]
+            prefetch(targets, bounds[row])
+            prefetch(weights, bounds[row])
+    return entries
+
+
+@subroutine
+def _add(items: Items, values: Floats, amount: np.float32, scores: Floats, touched: Items) -> int:
+    """Add amount · values to the items' scores, and list the items. Listing each only once would cost more."""
     for at in range(len(items)):
-        item = np.uint32(items[at])
-        before = scores[item]
-        scores[item], touched[listed] = before + (amount * values[at] + _TRACE), item
-        listed += np.uint64(before == 0)
-    return np.int64(listed)  # type: ignore[return-value]
+        scores[np.uint32(items[at])] += amount * values[at]
+        touched[at] = items[at]
+    return len(items)
 
 
 @subroutine
@@ -149,24 +149,26 @@ def _best_keys(
     """Fill `heap` with the highest keys, best first. A place that no item takes holds `_LOW_BITS`."""
     for place in range(len(heap)):
         heap[place] = _LOW_BITS
-    most_boost = _largest(boosts) if len(prior_order) else np.float32(0)
-    for item in prior_order:
-        if _key(prior[item] * most_boost, 0) + _SCORED <= heap[0]:
-            break
-        if item < len(boosts) and scores[item] == 0:
-            _offer(heap, prior[item] * boosts[item], item, _SCORED)
     bar = np.float32(0)
     for at in range(len(touched)):
         item = np.uint32(touched[at])
         if item < len(boosts):
-            score = (scores[item] + (prior[item] if item < len(prior) else _TRACE)) * boosts[item]
-            if score >= bar:
-                _offer(heap, score, item, _SCORED)
-                bar = max(np.int32(heap[0] >> 31 & _LOW_BITS).view(np.float32), _TRACE)
+            score = (scores[item] + (prior[item] if item < len(prior) else np.float32(0))) * boosts[item]
+            if score > bar and scores[item] > 0:
+                bar, scores[item] = _offer(heap, score, item, _SCORED), _PASSED
+    most_boost = _largest(boosts) if len(prior_order) else np.float32(0)
+    for at in range(len(prior_order)):
+        item = np.uint32(prior_order[at])
+        if prior[item] * most_boost <= bar:
+            break
+        if item < len(boosts) and prior[item] * boosts[item] > bar and scores[item] == 0:
+            bar = _offer(heap, prior[item] * boosts[item], item, _SCORED)
     if heap[0] < _SCORED:
-        for item in range(len(popularity)):
-            if scores[item] == 0 and (item >= len(prior) or prior[item] == 0):
-                _offer(heap, popularity[item] * boosts[item], item, 0)
+        bar = np.float32(0)
+        for other in range(len(popularity)):
+            score = popularity[other] * boosts[other]
+            if score > bar and scores[other] == 0 and (other >= len(prior) or prior[other] == 0):
+                bar = _offer(heap, score, other, 0)
     for size in range(len(heap) - 1, 0, -1):
         last, heap[size] = heap[size], heap[0]
         _replace_least(heap[:size], last)
@@ -193,19 +195,16 @@ def _write(keys: Keys, groups: Items, items: Items, best: Floats) -> int:
 
 
 @subroutine
-def _key(score: float, item: int) -> int:
-    return np.int64(np.float32(score).view(np.int32)) << 31 | _LOW_BITS - np.int64(item)  # type: ignore[return-value]
-
-
-@subroutine
-def _offer(heap: Keys, score: float, item: int, tier: int) -> None:
-    key = _key(score, item) + tier
-    if key > heap[0] and score > 0:
+def _offer(heap: Keys, score: float, item: int | np.uint32, tier: int) -> np.float32:
+    """Let the item in if it beats the least key. Return the bar: the highest score that could not even tie with it."""
+    key = tier | np.int64(np.float32(score).view(np.int32)) << 31 | _LOW_BITS - np.int64(item)
+    if key > heap[0]:
         _replace_least(heap, key)
+    return np.int32(max((heap[0] >> 31 & _LOW_BITS) - 1, 0)).view(np.float32)
 
 
 @subroutine
-def _replace_least(heap: Keys, key: int) -> None:
+def _replace_least(heap: Keys, key: np.int64) -> None:
     place, child = 0, 1
     while child < len(heap):
         child += child + 1 < len(heap) and heap[child + 1] < heap[child]

@@ -54,7 +54,7 @@ class Scorer:
         if not (include_purchased or self._ensemble):
             arguments = *profile, basket, *self._arguments, *shelf
             return ranked_by(_recommend, arguments, max(self.model.item_count, len(shelf.boosts)), limit)
-        known, amounts = weigh(*profile, basket, *self._weighing)
+        known, amounts = weigh(profile.items, profile.times_s, basket, *self._weighing)
         excluded = basket if include_purchased else known
         if self._ensemble:
             scores = self._ensemble.scores(known)
@@ -78,7 +78,7 @@ class Scorer:
 
     def explain_recommend(self, profile: Profile, ranked: Items, basket: Items = NO_ITEMS) -> list[list[int]]:
         """For each ranked item, name the items of the profile and the basket that added most to its score."""
-        known, amounts = weigh(*profile, basket, *self._weighing)
+        known, amounts = weigh(profile.items, profile.times_s, basket, *self._weighing)
         parts = _parts(self._rows(known, amounts), ranked)
         if self._blends:  # a repeat purchase is a reason for itself
             owned, repeats = self._repeats(profile)
@@ -144,10 +144,9 @@ def _recommend(
     boosts: Floats,
     groups: Items,
     scores: Floats,
-    touched: Items,
     limit: int,
 ) -> tuple[Items, Floats, NDArray[np.bool_]]:
     """The usual query in one call, so that it gives up the GIL once."""
     known, amounts = weigh(items, times_s, basket, ends_s, by_era, damping)
     query = bounds, targets, weights, known, amounts, known[:0], amounts[:0], known
-    return rank_rows(*query, prior, prior_order, popularity, boosts, groups, scores, touched, limit)
+    return rank_rows(*query, prior, prior_order, popularity, boosts, groups, scores, limit)

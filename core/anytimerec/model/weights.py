@@ -66,7 +66,7 @@ def _stand_ins(model: Model, items: NDArray[np.intp]) -> Matrix:
 
 def _buyers(model: Model) -> Floats:
     popularity = padded(model.arrays.get("popularity", np.zeros(0, np.int32)), model.item_count)
-    return np.maximum(popularity, 1).astype(np.float32)
+    return np.asarray(np.maximum(popularity, 1), np.float32)
 
 
 @kernel
@@ -82,15 +82,15 @@ def _strong_rows(bounds: Bounds, sources: Items, values: Floats, scales: Floats)
         bars[row] *= min(_LEAST_SHARE, _LEAST_TIMES_MEAN / max(sizes[row], 1))
     for column in range(count):
         for entry in range(np.uint64(bounds[column]), np.uint64(bounds[column + 1])):
-            row = np.uint32(sources[entry])
-            ends[row + 2] += values[entry] * scales[column] > bars[row]
+            source = np.uint32(sources[entry])
+            ends[source + 2] += values[entry] * scales[column] > bars[source]
     for row in range(count):
         ends[row + 2] += ends[row + 1]
     targets, weights = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32)
     for column in range(count):
         for entry in range(np.uint64(bounds[column]), np.uint64(bounds[column + 1])):
-            row, weight = np.uint32(sources[entry]), values[entry] * scales[column]
-            if weight > bars[row]:
-                targets[ends[row + 1]], weights[ends[row + 1]] = column, weight
-                ends[row + 1] += 1
+            source, weight = np.uint32(sources[entry]), values[entry] * scales[column]
+            if weight > bars[source]:
+                targets[ends[source + 1]], weights[ends[source + 1]] = column, weight
+                ends[source + 1] += 1
     return ends[:-1], targets, weights

@@ -6,7 +6,7 @@ on to buy, with chances in proportion to a power of the scores. A penalty draws 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,10 @@ from anytimerec.training.validation import DEPTH, Fold
 PARTS = {False: ["steady", "recent", "damping", "lift", "prior"], True: ["again"]}
 
 # One window shows only a few items rising and falling, however many users it has. So part of the penalty never fades.
-_PENALTY, _PENALTY_USERS = 0.002, 0.5
+_PENALTY, _PENALTY_USERS = 0.002, 0.2
 _LEVELLING = 0.7  # at 1 every user would weigh the same, and at 0 every purchase
 _REACH = 4.0  # of each number from its default
-_MOST_EVALUATIONS = 40
+_STOPPING: Any = {"maxfun": 40, "ftol": 1e-5}
 
 
 class Term(NamedTuple):
@@ -40,7 +40,8 @@ class Term(NamedTuple):
     inputs: dict[str, Floats]
 
     def value(self, blend: dict[str, Floats]) -> Floats:
-        return self.base * np.exp(sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items()))
+        exponents: Floats = sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items())
+        return self.base * np.exp(exponents)
 
 
 class Examples(NamedTuple):
@@ -57,7 +58,8 @@ def examples(fold: Fold, scorer: Scorer, repeats: bool, allowance: Allowance) ->
 
     def describe(chunk: slice) -> list[NDArray[np.generic]]:
         lists, truth = fold.ranked(scorer, users[chunk], repeats), bought[chunk]
-        hits = truth[np.arange(len(lists))[:, None], np.maximum(lists, 0)].toarray() * (lists >= 0)
+        picked = truth[np.arange(len(lists)).repeat(DEPTH), np.maximum(lists, 0).ravel()]
+        hits = picked.reshape(lists.shape) * (lists >= 0)
         hits /= np.maximum(hits.sum(axis=1, keepdims=True), 1) ** _LEVELLING
         kept = hits.any(axis=1)
         lists, count = lists[kept], np.count_nonzero(kept)
@@ -105,7 +107,7 @@ def fit(examples: Examples, start: Blend, parts: Sequence[str], allowance: Allow
             raise TimeoutError
         blend = dict(zip(parts, np.split(point.astype(np.float32), ends), strict=False))
         values = [term.value(fixed | blend) for term in free]
-        scores = sum(values, rest)
+        scores = np.asarray(sum(values, rest))
         loss, by_score, by_power = _cross_entropy(scores, hits, float(np.exp(point[-1])))
         slopes = {part: np.zeros(len(blend[part])) for part in parts}
         for term, value in zip(free, values, strict=True):
@@ -117,9 +119,9 @@ def fit(examples: Examples, start: Blend, parts: Sequence[str], allowance: Allow
             best = loss, start | {part: numbers.astype(float).round(4).tolist() for part, numbers in blend.items()}
         return loss, np.concatenate([*slopes.values(), [by_power]]) + 2 * penalty * (point - centre)
 
-    bounds, options = optimize.Bounds(centre - _REACH, centre + _REACH), {"maxfun": _MOST_EVALUATIONS, "ftol": 1e-5}
+    bounds = optimize.Bounds(centre - _REACH, centre + _REACH)
     with suppress(TimeoutError), np.errstate(all="ignore"):  # a wild trial step is simply not the best
-        optimize.minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        optimize.minimize(objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=_STOPPING)
     return best[1]
 
 

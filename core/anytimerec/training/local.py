@@ -22,7 +22,7 @@ from anytimerec.training.stage import Draft, Stage
 
 _DEBTS = "local.debts"  # for each anchor, the share of its training data that has changed; infinite until it is begun
 _IN_HAND = "local.in_hand"  # a note: the anchor whose model is part of the way through training
-_UNCOMBINED = "local.uncombined"  # an array: the items whose combined column is out of date, the most popular first
+UNCOMBINED = "local.uncombined"  # an array: the items whose combined column is out of date, the most popular first
 
 _TOLERANCE = 0.01  # debt that is not worth a retraining
 _PATIENCE_BATCHES = 3  # of new data, after which a column makes do with its old candidates
@@ -63,7 +63,7 @@ class LocalStage(Stage):
         """Count columns, so that progress shows within a model too."""
         waiting = np.count_nonzero(self.model.arrays.get(_DEBTS, np.zeros(0)) > _TOLERANCE) * self.model.item_count
         in_hand = self._in_hand().pending() + 1 if _IN_HAND in self.model.notes else 0
-        return int(waiting) + in_hand + len(self.model.arrays.get(_UNCOMBINED, ()))
+        return int(waiting) + in_hand + len(self.model.arrays.get(UNCOMBINED, ()))
 
     def work(self, allowance: Allowance) -> bool:
         weights = sum(_size(self.model, local_name(user)) for user in self.model.arrays[ANCHORS])
@@ -99,9 +99,9 @@ class LocalStage(Stage):
     def _combine(self, allowance: Allowance) -> bool:
         model, count = self.model, self.model.item_count
         storing_s = _STORING_S_PER_WEIGHT * _size(model, self.combined)
-        if _UNCOMBINED not in model.arrays or allowance.left_s <= storing_s:
+        if UNCOMBINED not in model.arrays or allowance.left_s <= storing_s:
             return False
-        items, tables = model.arrays.pop(_UNCOMBINED), [model.table(local_name(a)) for a in finished_anchors(model)]
+        items, tables = model.arrays.pop(UNCOMBINED), [model.table(local_name(a)) for a in finished_anchors(model)]
         chunks = Allowance.of(0.9 * (allowance.left_s - storing_s), allowance.threads).run(
             np.log2(2.0 + self.purchases.incidence.popularity[items]),
             lambda chunk: combine([table.take(items[chunk], count) for table in tables]),
@@ -113,14 +113,14 @@ class LocalStage(Stage):
         kept |= len(tables) == len(model.arrays[ANCHORS])
         model.tables[self.combined] = model.table(self.combined).put(done[kept], rows[kept])
         if len(left):
-            model.arrays[_UNCOMBINED] = left
+            model.arrays[UNCOMBINED] = left
         return bool(chunks)
 
     def _outdate_combination(self) -> None:
         if finished_anchors(self.model):
-            self.model.arrays[_UNCOMBINED] = np.argsort(-self.purchases.incidence.popularity, kind="stable")
+            self.model.arrays[UNCOMBINED] = np.argsort(-self.purchases.incidence.popularity, kind="stable")
         else:
-            self.model.arrays.pop(_UNCOMBINED, None)
+            self.model.arrays.pop(UNCOMBINED, None)
             self.model.tables.pop(self.combined, None)
 
     def _change(self, user: int) -> float:

@@ -6,7 +6,7 @@ from anytimerec.model.ensemble import ANCHORS, finished_anchors
 from anytimerec.model.model import SLIM, Model
 from anytimerec.model.weights import ENSEMBLE
 from anytimerec.training.allowance import Allowance
-from anytimerec.training.local import LocalStage
+from anytimerec.training.local import UNCOMBINED, LocalStage
 from anytimerec.training.rows import SlimStage
 
 
@@ -31,12 +31,9 @@ class FavouredLocalStage(LocalStage):
         if beginning := ANCHORS not in self.model.arrays:
             self.absorb()
         worked = super().work(allowance)
-        if len(finished_anchors(self.model)) == len(self.model.arrays[ANCHORS]) and not self.combining():
+        if len(finished_anchors(self.model)) == len(self.model.arrays[ANCHORS]) and UNCOMBINED not in self.model.arrays:
             self.model.notes[ENSEMBLE] = True
         return beginning or worked
-
-    def combining(self) -> bool:
-        return "local.uncombined" in self.model.arrays
 
 
 def choose(model: Model, choices: Choices) -> None:

@@ -59,11 +59,11 @@ def _count(
         previous = -1
         for line in range(start, end):
             item, damping = np.uint32(items[line]), np.float32(1) / np.sqrt(np.sqrt(np.float32(sizes[eras[line]])))
-            sales[item, 0] += np.float32(item != previous)
+            sales[item, 0] += np.float32(items[line] != previous)
             sales[item, 1] += np.float32(1)
             sales[item, 2] = max(sales[item, 2], ages[eras[line]])
             for horizon in range(_HORIZON_COUNT):
                 sales[item, 3 + horizon] += damping * by_era[eras[line], horizon]
-            previous = item
+            previous = items[line]
         for line in range(start, end):
             sizes[eras[line]] = 0

@@ -51,7 +51,7 @@ class _Step(NamedTuple):
 # mean that is served. Last, since they cost most, other models challenge the one SLIM model.
 _STEPS = [
     *(_Step(fold, "fit", repeats) for fold in (2, 1) for repeats in (False, True)),
-    *(_Step(0, action, repeats) for action in ("judge", "fit") for repeats in (False, True)),  # type: ignore[arg-type]
+    *(_Step(0, action, repeats) for action in ("judge", "fit") for repeats in (False, True)),
     _Step(0, "challenge", l2_factor=3),
     _Step(0, "challenge", l2_factor=1 / 3),
     _Step(0, "challenge", local=True),
@@ -114,11 +114,12 @@ class TuningStage(Stage):
         fold = self._folds[step.fold]
         ladder = [TrendingStage, JaccardStage, TunedSlimStage, FavouredLocalStage]
         progress = advance(self._trial(step), fold.train, ladder, allowance)
-        trial, users = progress.model, min(np.count_nonzero(np.diff(fold.train.bounds)), MAX_USERS)
+        trial, users = progress.model, min(int(np.count_nonzero(np.diff(fold.train.bounds))), MAX_USERS)
         weights = sum(len(table.base.items) + len(table.patch.items) for table in map(trial.table, (JACCARD, SLIM)))
         if ready := progress.complete and allowance.left_s > _SETUP_S_PER_WEIGHT * weights + _S_PER_USER * users:
             conclude = {"fit": self._fit, "judge": self._judge, "challenge": self._challenge}[step.action]
-            conclude(step, fold, trial, allowance)
+            if self._round.plan.by_time or not step.repeats:  # a pair's lines share one lot, so none is a repeat
+                conclude(step, fold, trial, allowance)
             self._round.step += 1
         forget(self.model, _TRIAL)
         if self._round.step < len(_STEPS) and _STEPS[self._round.step].fold == step.fold:
@@ -184,10 +185,7 @@ class TuningStage(Stage):
         """The trial model as it was kept, set to the step's choices. A sample of buyers needs smaller penalties."""
         stride, champion = self._round.plan.stride, self._round.champion
         settings = msgspec.structs.replace(self.settings, l2=self.settings.l2 / stride, l1=self.settings.l1 / stride)
-        tables, arrays, notes = (
-            {name.removeprefix(_TRIAL): entry for name, entry in entries.items() if name.startswith(_TRIAL)}
-            for entries in (self.model.tables, self.model.arrays, self.model.notes)
-        )
+        tables, arrays, notes = map(_of_trial, (self.model.tables, self.model.arrays, self.model.notes))
         trial = Model(settings, notes.pop("item_count", 0), tables, arrays, notes)
         if step.action == "challenge":
             trial.tables.setdefault(_CHAMPION, trial.table(SLIM))
@@ -199,6 +197,10 @@ class TuningStage(Stage):
         self.model.tables |= {_TRIAL + name: table for name, table in trial.tables.items()}
         self.model.arrays |= {_TRIAL + name: array for name, array in trial.arrays.items()}
         self.model.notes |= {_TRIAL + name: note for name, note in notes.items()}
+
+
+def _of_trial(entries: Any) -> dict[str, Any]:
+    return {name.removeprefix(_TRIAL): entry for name, entry in entries.items() if name.startswith(_TRIAL)}
 
 
 def _scorer(trial: Model, blend: Blend) -> Scorer:

@@ -1,6 +1,7 @@
 """Purchases held out of a shop's data, and how well a model that has not seen them ranks them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Plan(NamedTuple):
         return timed._replace(by_time=False)._with_cuts(purchases)
 
     def lines(self, purchases: Purchases) -> tuple[Purchases, NDArray[np.uint32]]:
-        """The lines that take part, and each one's time or lot."""
+        """The lines that take part, and each one's time or lot. Lots say nothing of trends, so they hide the times."""
         if self.stride > 1:
             purchases = purchases.of_buyers(np.arange(0, purchases.buyer_count, self.stride))
         if self.by_time:
@@ -49,7 +50,7 @@ class Plan(NamedTuple):
         lots = buyers * np.uint32(0x9E3779B1) + purchases.items.view(np.uint32)
         for _ in range(2):
             lots = (lots ^ lots >> 16) * np.uint32(0x85EBCA6B)
-        return purchases, lots
+        return replace(purchases, times_s=np.zeros_like(lots)), lots
 
     def _with_cuts(self, purchases: Purchases) -> "Plan":
         moments = self.lines(purchases)[1]
