@@ -10,6 +10,7 @@ import structlog
 
 from anytimerec.server.relay import step_aside
 from anytimerec.store.database import Database
+from anytimerec.store.engines import LOCK_TIMEOUT_S
 from anytimerec.store.errors import UnavailableError
 
 log = structlog.get_logger()
@@ -18,16 +19,29 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _PROBE_S = 0.25
+_READ_PATIENCE_S = 2  # for a free connection: a database that hangs must not hold up every caller
+
+
+class _Waits(threading.local):
+    total_s = 0.0
+
+
+_waits = _Waits()
+
+
+def working_s() -> float:
+    """A clock that stands still while this thread waits for the database."""
+    return time.monotonic() - _waits.total_s
 
 
 class Connections:
     """While the database cannot be reached, calls fail at once and one thread waits for it to come back."""
 
-    def __init__(self, url: str, size: int, patience_s: float = 2) -> None:
-        """A call waits `patience_s` for a connection: a database that hangs must not hold up every caller."""
-        self._url, self._patience_s = url, patience_s
+    def __init__(self, url: str, size: int, writes: bool = False) -> None:
+        self._url = url
+        self._patience_s = LOCK_TIMEOUT_S if writes else _READ_PATIENCE_S
         self._idle = [Database(url, pooled=True) for _ in range(size)]  # a stack, so that few ever connect
-        self._is_remote = self._idle[0].engine.dialect != "sqlite"
+        self._blocks = writes or self._idle[0].engine.dialect != "sqlite"
         self._tickets: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
         self._outage = threading.Lock()
         for _ in range(size):
@@ -46,8 +60,9 @@ class Connections:
         """Call `work` with a database of its own."""
         if self._outage.locked():
             raise UnavailableError("the database is unavailable")
-        if self._is_remote or not self._idle:
+        if self._blocks or not self._idle:
             step_aside()
+        started_s = time.monotonic()
         try:
             self._tickets.get(timeout=self._patience_s)
         except Empty:
@@ -61,6 +76,8 @@ class Connections:
         finally:
             self._idle.append(database)
             self._tickets.put(None)
+            if self._blocks:
+                _waits.total_s += time.monotonic() - started_s
 
     def close(self) -> None:
         for database in list(self._idle):

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from anytimerec.server.connections import working_s
 from anytimerec.server.errors import ExhaustedError
 from anytimerec.server.relay import step_aside
 
@@ -20,8 +21,11 @@ THREADS = 320
 MAX_WAITING = 128  # of one tenant's queries, and again of its writes, so that there are threads left for the others
 
 _COMPANY_S = 10  # a tenant counts as active for this long after a call
-_TRANSPORT_S = 0.0001  # the CPU that a call takes outside its handler
+_TRANSPORT_S = 0.00025  # the CPU that a held call takes outside its handler, its change of threads included
 _BURST_S = 0.02  # of unused time that a tenant can save up
+_SAMPLE_CPU_S = 0.04
+_LARGEST_STRETCH = 8
+_EASING = 0.95
 
 
 class Crowd:
@@ -41,6 +45,23 @@ class Crowd:
         return now_s < self._shared_until_s
 
 
+class Stretch:
+    """How much longer work takes than its CPU time, as it does on a busy host or under a container's CPU limit.
+
+    It shows only while the worker is saturated, which holding calls back then prevents. So it falls slowly.
+    """
+
+    def __init__(self) -> None:
+        self.factor = 1.0
+        self._cpu_s = self._taken_s = 0.0
+
+    def observe(self, cpu_s: float, taken_s: float) -> None:
+        self._cpu_s, self._taken_s = self._cpu_s + cpu_s, self._taken_s + taken_s
+        if self._cpu_s > _SAMPLE_CPU_S:
+            self.factor = min(max(self._taken_s / self._cpu_s, self.factor * _EASING, 1), _LARGEST_STRETCH)
+            self._cpu_s = self._taken_s = 0.0
+
+
 class Lane:
     """In company, a tenant's calls are spaced so that they take only its share of the worker's time."""
 
@@ -50,6 +71,7 @@ class Lane:
         self._calls = 0  # waiting or running
         self._free_s = 0.0  # when the next call may start
         self._spacing_s = 0.0  # what the last call cost, and so the guess for the next
+        self._stretch = Stretch()
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         if not self._crowd.meets(self._tenant, now_s := time.monotonic()):
@@ -59,15 +81,17 @@ class Lane:
                 raise ExhaustedError(f"the tenant's calls in progress are over the limit of {MAX_WAITING}")
             start_s, guess_s = max(self._free_s, now_s - _BURST_S), self._spacing_s
             self._calls, self._free_s = self._calls + 1, start_s + guess_s
-        started_cpu_s = time.thread_time()
+        if start_s > now_s:
+            step_aside()
+            time.sleep(start_s - now_s)
+        started_s, started_cpu_s = working_s(), time.thread_time()
         try:
-            if start_s > now_s:
-                step_aside()
-                time.sleep(start_s - now_s)
             return work()
         finally:
-            spacing_s = (time.thread_time() - started_cpu_s + _TRANSPORT_S) / self._crowd.share
+            cpu_s, taken_s = time.thread_time() - started_cpu_s, working_s() - started_s
             with self._lock:
+                self._stretch.observe(cpu_s, taken_s)
+                spacing_s = (cpu_s + _TRANSPORT_S) * self._stretch.factor / self._crowd.share
                 self._calls, self._spacing_s = self._calls - 1, spacing_s
                 self._free_s += spacing_s - guess_s
 

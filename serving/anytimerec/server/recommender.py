@@ -17,7 +17,6 @@ from anytimerec.server.tally import Tally
 from anytimerec.store import status, tenants
 from anytimerec.store.clock import now_ms
 from anytimerec.store.database import Database
-from anytimerec.store.engines import LOCK_TIMEOUT_S
 from anytimerec.store.keys import READ, WRITE, Key
 from anytimerec.store.store import Store
 from anytimerec.v1 import recommender_pb2 as pb
@@ -38,7 +37,7 @@ class Recommender:
         self._is_service = settings is not None
         # SQLite's writers poll for its one lock, so here they queue instead.
         writers = 1 if store.database.engine.dialect == "sqlite" else 4
-        self._writers = Connections(store.database.url, writers, patience_s=LOCK_TIMEOUT_S)
+        self._writers = Connections(store.database.url, writers, writes=True)
 
     def __enter__(self) -> Self:
         return self

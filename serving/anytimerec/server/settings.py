@@ -17,7 +17,7 @@ class ServerSettings:
     tls_key: Path | None = None
     cache_mib: int = 2048  # of models and catalogues, in each worker
     idle_s: float = 120  # after which a tenant's model leaves memory
-    tenant_share: float = 0.5  # of a worker's time that one tenant may take while others are active
+    tenant_share: float = 0.3  # of a worker's time that one tenant may take while others are active
     recommender: bool = True  # otherwise only the probes and metrics are served
 
 
