@@ -45,10 +45,13 @@ class Host(Service):
     def is_working(self):
         return all(state.endswith("ready") for state in self.health()[1].strip().split(", "))
 
-    def __exit__(self, *_):
-        with suppress(psutil.NoSuchProcess):
+    def kill(self):
+        if self.process.poll() is None:
             kill_tree(psutil.Process(self.process.pid))
         self.process.wait()
+
+    def __exit__(self, *_):
+        self.kill()
 
 
 class Cluster(ExitStack):

@@ -28,14 +28,16 @@ def run(folder, fault_count, seed):
     """
     random, report = Random(seed), Report()
     with Cluster(folder) as cluster, Traffic(cluster.start(), seed) as traffic, ThreadPoolExecutor() as background:
-        stuck = background.submit(_freeze_a_consumer_until_its_health_check_fails, cluster)
+        third_host = background.submit(cluster.enter_context, cluster.host("frozen", "--role=ingest"))
         faults, budgets = Faults(cluster, traffic.start(), random), Budgets(cluster.database)
+        stuck = background.submit(_freeze_a_consumer_until_its_health_check_fails, third_host.result())
         for round_number, first in enumerate(range(0, fault_count, len(KINDS))):
             for kind in random.sample(KINDS, len(KINDS))[: fault_count - first]:
                 print(time.strftime("%X"), report.faults.total() + 1, kind, file=sys.stderr, flush=True)
                 started_s = time.monotonic()
                 getattr(faults, kind)()
                 if round_number % 4 == 1:
+                    traffic.publish(50)  # so that every partition has something to show
                     cluster.await_recovery()
                     report.recoveries_s[kind].append(time.monotonic() - started_s)
                 report.faults[kind] += 1
@@ -58,9 +60,9 @@ def run(folder, fault_count, seed):
     return report
 
 
-def _freeze_a_consumer_until_its_health_check_fails(cluster):
-    with cluster.host("frozen", "--role=ingest") as host:
-        host.process_of("ingest").suspend()
-        frozen_s = time.monotonic()
-        eventually(lambda: time.sleep(1) or host.health() == (False, "probes: ready, ingest: stuck\n"), 90)
-        return time.monotonic() - frozen_s
+def _freeze_a_consumer_until_its_health_check_fails(host):
+    host.process_of("ingest").suspend()
+    frozen_s = time.monotonic()
+    eventually(lambda: time.sleep(1) or host.health() == (False, "probes: ready, ingest: stuck\n"), 90)
+    host.kill()
+    return time.monotonic() - frozen_s
