@@ -3,13 +3,17 @@ KAFKA_PORT ?= 9092
 STUBS ?= protos
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test lint stubs kafka lock
+.PHONY: demo test benchmarks lint stubs kafka lock
 
-demo: .venv/.runtime ## Run the service on a generated shop
+demo: .venv/.runtime .venv/.kernels ## Run the service on a generated shop
 	.venv/bin/anytimerec demo
 
-test: .venv/.development ## Run every test; those that need a missing program skip and say so
+test: .venv/.development .venv/.kernels ## Run every test; those that need a missing program skip and say so
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+benchmarks: .venv/.development .venv/.kernels ## Print the tables of docs/benchmarks.md
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --group peers
+	.venv/bin/python -m benchmarks $(TOPICS)
 
 lint: .venv/.development ## Check style, types, imports and protos; needs buf
 	.venv/bin/ruff check
@@ -35,6 +39,13 @@ lock: ## Pin the newest versions that pyproject.toml allows; needs uv
 	test -d .venv || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet 'pip>=25.1'
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+# Numba does not notice when a kernel changes that another file's kernel calls, so any change drops its whole cache.
+.venv/.kernels: .venv/.runtime $(shell grep -rl --include='*.py' -e anytimerec.jit -e numba core)
+	find core -name '*.nb[ic]' -delete
+	@echo "Compiling the kernels, which takes a minute or so the first time."
+	.venv/bin/python deploy/compile_kernels.py
 	touch $@
 
 .venv/.development: .venv/.runtime

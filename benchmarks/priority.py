@@ -27,6 +27,7 @@ from benchmarks.harness import print_table, timed
 
 BATCHES = 40
 BUDGET = 0.1  # for each batch, as a share of a full build of the first half
+WORTHWHILE = 6  # times its overhead, as the service paces slices
 PLENTY_S = 3_600
 SETTINGS, LADDER = Settings.of("slim", {}), LADDERS["slim"]
 
@@ -39,6 +40,7 @@ def oldest_first(stage: RowStage) -> Ints:
 class Incremental:
     def __init__(self, model: Model, ladder=LADDER) -> None:
         self.model, self.ladder, self.credit_s, self.spent_s = model, ladder, 0.0, 0.0
+        self.changed, self.overhead_s = np.zeros(0, np.int64), 0.0
 
     def take(self, purchases: Purchases, changed: Ints, cpu_s: float) -> None:
         self.credit_s += cpu_s
@@ -46,7 +48,13 @@ class Incremental:
         self.credit_s, self.spent_s = self.credit_s - used_s, self.spent_s + used_s
 
     def build(self, purchases: Purchases, changed: Ints) -> Model:
-        return advance(self.model, purchases, self.ladder, Allowance.of(self.credit_s), changed).model
+        """Like the service, save up until a slice is worth its overhead."""
+        self.changed = np.union1d(self.changed, changed)
+        if self.credit_s < WORTHWHILE * self.overhead_s:
+            return self.model
+        progress = advance(self.model, purchases, self.ladder, Allowance.of(self.credit_s), self.changed)
+        self.changed, self.overhead_s = changed[:0], sum(progress.cpu_s.values()) - progress.work_s
+        return progress.model
 
 
 class Periodic(Incremental):

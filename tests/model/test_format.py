@@ -5,10 +5,14 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from anytimerec.model import format as model_format
-from anytimerec.model.format import CorruptModelError, ModelFile, NewerModelError, encode
+from anytimerec.model.format import CorruptModelError, ModelFile, NewerModelError
 from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
 from anytimerec.model.table import Table
+
+
+def encode(model, base=None):
+    return ModelFile.of(model, base).encode()
 
 
 def parse(parts):

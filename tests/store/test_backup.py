@@ -51,7 +51,7 @@ def state(store):
         histories.of_user(database, tenant, "ann").tolist(),
         ledger.charges(database, tenant.id, 0, 2**62),
         offsets.every(database),
-        b"".join(model_format.encode(Loader(store.files).load(version))),
+        b"".join(model_format.ModelFile.of(Loader(store.files).load(version)).encode()),
     )
 
 

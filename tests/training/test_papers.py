@@ -14,7 +14,7 @@ from anytimerec.algorithms.local import fit_lsme, fit_mra
 from anytimerec.algorithms.pairs import PairWork
 from anytimerec.jit import clock
 from anytimerec.model.ensemble import finished_anchors, local_name
-from anytimerec.model.format import ModelFile, encode
+from anytimerec.model.format import ModelFile
 from anytimerec.model.model import JACCARD, SLIM, Model
 from anytimerec.model.ranking import Shelf
 from anytimerec.model.scorer import Scorer
@@ -43,7 +43,7 @@ class Build:
     def slice(self, cpu_s=1000, changed=None):
         ladder, changed = LADDERS[self.model.settings.method], changed and np.array(changed)
         progress = advance(self.model, self.purchases, ladder, Allowance.of(cpu_s), changed)
-        self.model = ModelFile.parse(memoryview(b"".join(encode(progress.model)))).model()
+        self.model = ModelFile.parse(memoryview(b"".join(ModelFile.of(progress.model).encode()))).model()
         return progress
 
     def scorer(self):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from anytimerec.evaluation.synthetic import generate
-from anytimerec.model import format as model_format
 from anytimerec.model.blend import DEFAULT, Choices
 from anytimerec.model.format import ModelFile
 from anytimerec.model.model import JACCARD, SLIM, Model
@@ -34,7 +33,7 @@ def build(purchases, model=None, changed=None, cpu_s=60, **settings):
 
 
 def through_a_file(model):
-    return ModelFile.parse(memoryview(b"".join(model_format.encode(model)))).model()
+    return ModelFile.parse(memoryview(b"".join(ModelFile.of(model).encode()))).model()
 
 
 def lines_of(purchases):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from anytimerec.jit import kernel
 
 Bounds = NDArray[np.int64]
+_Values = NDArray[np.int32]
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
 EMPTY = -1
@@ -22,7 +23,8 @@ class Selection:
 
     def values(self, first: _Array, second: _Array) -> _Array:
         """Join the picked lists of one column, whose values are four bytes each."""
-        joined = _join(*self._sources, self.bounds, first.view(np.int32), second.view(np.int32))
+        joined = np.empty(self.bounds[-1], np.int32)  # NumPy asks for huge pages, and Numba does not
+        _join(*self._sources, self.bounds, first.view(np.int32), second.view(np.int32), joined)
         return joined.view(first.dtype)  # type: ignore[return-value]
 
 
@@ -46,13 +48,14 @@ def _bounds(first: Bounds, second: Bounds, picks: Bounds) -> Bounds:
 
 
 @kernel
-def _join(
-    first: Bounds, second: Bounds, picks: Bounds, bounds: Bounds, a: NDArray[np.int32], b: NDArray[np.int32]
-) -> NDArray[np.int32]:
-    joined, split = np.empty(bounds[-1], np.int32), len(first) - 1
-    for r, pick in enumerate(picks):
-        source = b[second[pick - split] :] if pick >= split else a[first[pick] :]
-        target = joined[bounds[r] : bounds[r + 1]]
-        for n in range(len(target)):
-            target[n] = source[n]
-    return joined
+def _join(first: Bounds, second: Bounds, picks: Bounds, bounds: Bounds, a: _Values, b: _Values, out: _Values) -> None:
+    """Lists that follow each other in their source are copied as one."""
+    split, start = len(first) - 1, 0
+    for end in range(1, len(picks) + 1):
+        pick = picks[start]
+        if end == len(picks) or pick == EMPTY or picks[end] != picks[end - 1] + 1 or picks[end] == split:
+            source = b[second[pick - split] :] if pick >= split else a[first[pick] :]
+            target = out[bounds[start] : bounds[end]]
+            for n in range(len(target)):
+                target[n] = source[n]
+            start = end

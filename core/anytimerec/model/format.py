@@ -8,6 +8,7 @@ that leaves out the arrays which it shares with the base.
 """
 
 import struct
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -49,6 +50,30 @@ class ModelFile(NamedTuple):
     stored: dict[str, NDArray[Any]]
 
     @classmethod
+    def of(cls, model: Model, base: "ModelFile | None" = None) -> "ModelFile":
+        """Make a base file, or a delta on the `base` that the model was assembled from."""
+        if base is None:
+            model = replace(model, tables={name: table.compacted() for name, table in model.tables.items()})
+        stored, places, offset = _unshared(model, base), {}, 0
+        for name, array in stored.items():
+            places[name] = array.dtype.str, list(array.shape), offset
+            offset += array.nbytes + -array.nbytes % _ALIGNMENT
+        header = _Header(model.settings, model.item_count, model.notes, [*model.tables], [*model.arrays], places)
+        return cls(msgspec.json.decode(msgspec.json.encode(header), type=_Header), stored)  # as a reader will see it
+
+    def encode(self) -> list[memoryview]:
+        """Give the file's bytes in parts, without copying the arrays."""
+        header, body = msgspec.json.encode(self.header), []
+        header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+        for array in self.stored.values():
+            padding = bytes(-array.nbytes % _ALIGNMENT)
+            body += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, memoryview(padding)]
+        checksum = xxh3_64(header, seed=len(header) << 32 | FORMAT)
+        for part in body:
+            checksum.update(part)
+        return [memoryview(_PREFIX.pack(_MAGIC, FORMAT, len(header), checksum.intdigest()) + header), *body]
+
+    @classmethod
     def parse(cls, buffer: memoryview) -> "ModelFile":
         """Check the whole file, and view its arrays without copying them."""
         if len(buffer) < _PREFIX.size or buffer[: len(_MAGIC)] != _MAGIC:
@@ -79,27 +104,6 @@ class ModelFile(NamedTuple):
 def size_bytes(model: Model, base: ModelFile | None = None) -> int:
     """How large a base file would be, or a delta on `base`."""
     return sum(array.nbytes for array in _unshared(model, base).values())
-
-
-def encode(model: Model, base: ModelFile | None = None) -> list[memoryview]:
-    """Give the parts of a base file, or of a delta on the `base` that the model was assembled from."""
-    if base is None:
-        model = model.copy()
-        model.tables = {name: table.compacted() for name, table in model.tables.items()}
-    stored, body, offset = {}, [], 0
-    for name, array in _unshared(model, base).items():
-        stored[name] = array.dtype.str, list(array.shape), offset
-        padding = -array.nbytes % _ALIGNMENT
-        body += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, memoryview(bytes(padding))]
-        offset += array.nbytes + padding
-    header = msgspec.json.encode(
-        _Header(model.settings, model.item_count, model.notes, [*model.tables], [*model.arrays], stored)
-    )
-    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
-    checksum = xxh3_64(header, seed=len(header) << 32 | FORMAT)
-    for part in body:
-        checksum.update(part)
-    return [memoryview(_PREFIX.pack(_MAGIC, FORMAT, len(header), checksum.intdigest()) + header), *body]
 
 
 def _unshared(model: Model, base: ModelFile | None) -> dict[str, NDArray[Any]]:

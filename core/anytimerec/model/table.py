@@ -69,6 +69,8 @@ class Table(NamedTuple):
         in_base, in_patch = len(self.base.bounds) - 1, len(self.patch.bounds) - 1
         picks = padded(self.picks, rows.shape[1], EMPTY)
         picks[items] = in_base + in_patch + np.arange(len(items))
+        if not in_patch:
+            return Table(picks, self.base, new)
         patched = picks >= in_base
         patch = self.patch.pick(new, picks[patched] - in_base)
         picks[patched] = in_base + np.arange(len(patch.bounds) - 1)

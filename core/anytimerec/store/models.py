@@ -1,24 +1,41 @@
-"""Load a published model."""
+"""Read and write a tenant's models."""
 
-from anytimerec.model.format import ModelFile
+import math
+
+from anytimerec.model.format import ModelFile, size_bytes
 from anytimerec.model.model import Model
 from anytimerec.store.files import Files
 from anytimerec.store.versions import Version
 
+_LARGEST_DELTA = 0.3  # of the whole model; past this a new base is written
+_QUICK_DELTA_BYTES = 32 * 2**20  # a complete model leaves no larger delta for the next refresh to write again
+
 
 class Loader:
-    """Loads one tenant's versions. It keeps the last base file, which most versions share with the one before."""
+    """Keeps the last base file, which most versions share with the one before, and the last delta."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._base_name: str | None = None
-        self.base: ModelFile | None = None
+        self._held: dict[str, ModelFile] = {}  # the base first
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(array.nbytes for file in self._held.values() for array in file.stored.values())
 
     def load(self, version: Version) -> Model:
         """Raises `CorruptModelError`, `NewerModelError`, `NotFoundError` or `UnavailableError`."""
-        if self.base is None or self._base_name != version.base_file:
-            self.base = ModelFile.parse(self._files.read(version.base_file))
-            self._base_name = version.base_file
-        if version.delta_file is None:
-            return self.base.model()
-        return ModelFile.parse(self._files.read(version.delta_file)).model(self.base)
+        names = filter(None, (version.base_file, version.delta_file))
+        self._held = {name: self._held.get(name) or ModelFile.parse(self._files.read(name)) for name in names}
+        base, *delta = self._held.values()
+        return delta[0].model(base) if delta else base.model()
+
+    def save(self, name: str, model: Model, follows: Version | None, complete: bool) -> tuple[str, str | None]:
+        """Write a model, as a delta if it is close to the loaded version that it follows. Name its base and delta."""
+        held = {follows.base_file: self._held[follows.base_file]} if follows and not follows.damaged else {}
+        largest = min(_LARGEST_DELTA * size_bytes(model), _QUICK_DELTA_BYTES if complete else math.inf)
+        if size_bytes(model, *held.values()) >= largest:
+            held = {}
+        file = ModelFile.of(model, *held.values())
+        self._files.write(name, file.encode())
+        self._held = held | {name: file}
+        return next(iter(self._held)), name if held else None

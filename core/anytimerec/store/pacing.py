@@ -25,9 +25,14 @@ def credit_us(tenant: Tenant, build: Build, spending: Spending, at_ms: int) -> i
     return int(min(released, budget)) - spending.from_budget_us
 
 
+def cold_start_us(tenant: Tenant) -> int:
+    """What a worker that does not hold the shop needs before it can do useful work."""
+    return int(_FIXED_US + _US_PER_LINE * tenant.lines + _US_PER_BUYER * tenant.buyers)
+
+
 def smallest_slice_us(tenant: Tenant, build: Build) -> int:
     """Less than this could be used up before there is anything to publish."""
-    return int(max(1.5 * build.overhead_us, _FIXED_US + _US_PER_LINE * tenant.lines + _US_PER_BUYER * tenant.buyers))
+    return max(int(1.5 * build.overhead_us), _FIXED_US) if build.overhead_us else cold_start_us(tenant)
 
 
 def worthwhile_slice_us(tenant: Tenant, build: Build) -> int:

@@ -12,13 +12,14 @@ from anytimerec.algorithms.incidence import Incidence
 from anytimerec.algorithms.jaccard import Jaccard
 from anytimerec.algorithms.ragged import padded
 from anytimerec.algorithms.slim import Slim
+from anytimerec.jit import kernel
 from anytimerec.model.model import JACCARD, SLIM, TOGETHER
-from anytimerec.model.ranking import Floats
+from anytimerec.model.ranking import Floats, Items
 from anytimerec.model.table import Matrix
 from anytimerec.training.allowance import Allowance
 from anytimerec.training.drift import POPULARITY, through
 from anytimerec.training.purchases import Ints
-from anytimerec.training.stage import Stage
+from anytimerec.training.stage import Draft, Stage
 
 _FIXED_COST = 2_000  # of any row, in the unit of `Incidence.cost`
 
@@ -137,18 +138,22 @@ class TogetherStage(RowStage):
     """Jaccard over orders, not buyers. A row is refreshed when its own item's sales have moved enough."""
 
     name = TOGETHER
-    share = 0.5
     tolerance = 0.02
 
     _NEIGHBORS = 50
     _SETUP_S_PER_LINE = 1e-7
+    _SHARE = f"{TOGETHER}.share"  # a note
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self.share = self.model.notes.get(self._SHARE, 0.5)
 
     @property
     def incidence(self) -> Incidence:
         return self.purchases.by_order.incidence
 
     def absorb(self) -> None:
-        self._sales = np.bincount(self.purchases.items, minlength=self.model.item_count).astype(np.float32)
+        self._sales = _count(self.purchases.items, self.model.item_count)
         super().absorb()
         self.model.arrays[f"{self.name}.sales"] = self._sales
 
@@ -156,7 +161,21 @@ class TogetherStage(RowStage):
         return np.asarray(np.abs(self._sales - self._state("sales", 0)) / np.maximum(self._sales, 1), np.float32)
 
     def work(self, allowance: Allowance) -> bool:
-        return allowance.left_s > len(self.purchases.items) * self._SETUP_S_PER_LINE and super().work(allowance)
+        """Regrouping the lines by order cannot stop half way. If it does not fit, claim more of the next slice."""
+        if allowance.left_s > len(self.purchases.items) * self._SETUP_S_PER_LINE:
+            self.model.notes.pop(self._SHARE, None)
+            return super().work(allowance)
+        self.model.notes[self._SHARE] = min(1.5 * self.share, 4.0)
+        return False
 
     def solver(self) -> Callable[[Ints], Matrix]:
         return Jaccard(self.incidence, self._NEIGHBORS).rows
+
+
+@kernel
+def _count(items: Items, item_count: int) -> Floats:
+    """NumPy's bincount would first copy all the lines to 64 bits."""
+    counts = np.zeros(item_count, np.int32)
+    for item in items:
+        counts[np.uint32(item)] += 1
+    return counts.astype(np.float32)

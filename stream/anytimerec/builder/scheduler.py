@@ -10,7 +10,7 @@ from anytimerec.store.tenants import Tenant
 
 _SLICE_US = 4 * US_PER_S
 _CONTENDED_SLICE_US = US_PER_S  # nobody interrupts a slice, so it is shorter while others wait
-_REFRESH_SLICE_US = US_PER_S // 2  # news for a complete model: publish the most affected rows soon, and the rest after
+_REFRESH_SLICE_US = 400_000  # news for a complete model: publish the most affected rows soon, and the rest after
 _REST_MS, _LONGEST_REST_MS = 1_000, 30_000  # between refreshes of a complete model, so that each takes in more events
 _LONGEST_BACKOFF_MS = 300_000
 
@@ -62,8 +62,9 @@ def _served(candidate: Candidate, at_ms: int) -> float:
 def _turn(candidate: Candidate, length_us: int, at_ms: int) -> Turn:
     tenant, build, spending, grant = candidate
     if tenant.latest_version and not any(build.pending.values()):
-        length_us = _REFRESH_SLICE_US
-    length_us = max(length_us, pacing.worthwhile_slice_us(tenant, build))
+        length_us = max(_REFRESH_SLICE_US, pacing.smallest_slice_us(tenant, build))
+    else:
+        length_us = max(length_us, pacing.worthwhile_slice_us(tenant, build))
     if grant:
         usable_us = balance_us = grant.left_us
     else:

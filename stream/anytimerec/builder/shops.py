@@ -27,8 +27,11 @@ class Shop:
 
     @property
     def size_bytes(self) -> int:
-        arrays = self.loader.base.stored.values() if self.loader.base else ()
-        return _BYTES_PER_LINE * len(self._purchases.items if self._purchases else ()) + sum(a.nbytes for a in arrays)
+        return _BYTES_PER_LINE * len(self._purchases.items if self._purchases else ()) + self.loader.size_bytes
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._purchases is not None
 
     def purchases(self, database: Database, tenant: Tenant, allowance: Allowance) -> Purchases:
         """Bring the purchases up to date. Call it in the snapshot that `tenant` was read in."""

@@ -9,10 +9,10 @@ import structlog
 
 from anytimerec.builder.shops import OutOfCpuError, Shop, Shops
 from anytimerec.model import format as model_format
-from anytimerec.model.format import CorruptModelError, ModelFile
+from anytimerec.model.format import CorruptModelError
 from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
-from anytimerec.store import histories, ledger, tenants, versions
+from anytimerec.store import histories, ledger, pacing, tenants, versions
 from anytimerec.store.clock import now_ms
 from anytimerec.store.errors import NotFoundError
 from anytimerec.store.ledger import US_PER_S, Outcome
@@ -25,9 +25,9 @@ from anytimerec.training.methods import service_ladder
 
 log = structlog.get_logger()
 
-# What is held back for publishing: a fixed part, a part for the previous model's bytes, and a share for new ones.
+# What is held back for publishing: a fixed part, a share for new rows, and a part for the previous model's bytes.
+# A short slice changes too little to call for a new base file, so that last part is capped.
 _PUBLISH_S, _PUBLISH_S_PER_BYTE, _PUBLISH_SHARE = 0.004, 1.5e-9, 0.04
-_LARGEST_DELTA = 0.3  # of the whole model; past this a new base is written
 
 _shops = Shops()
 
@@ -64,6 +64,8 @@ def _run(job: Job, meter: Meter) -> Outcome:
     # 1. Read the data and the latest model as of one moment.
     with meter.charging("load"), database.snapshot():
         tenant, shop = tenants.get(database, job.tenant_id), _shops.get(job.store, job.tenant_id)
+        if not shop.is_loaded and job.cpu_us < (needed_us := pacing.cold_start_us(tenant)) // 2:
+            return Outcome({}, overhead_us=needed_us)  # the slice was sized for a worker that holds the shop
         purchases = shop.purchases(database, tenant, allowance.share(0.7))
         settings = Settings.of(tenant.plan.method, tenant.plan.settings)
         ladder = service_ladder(settings.method)
@@ -74,7 +76,8 @@ def _run(job: Job, meter: Meter) -> Outcome:
         changed = histories.changed_since(database, tenant.id, seen) if seen else np.zeros(0, np.int64)
 
     # 2. Build, holding back enough to publish.
-    held_s = _PUBLISH_S + _PUBLISH_S_PER_BYTE * model_format.size_bytes(previous) + _PUBLISH_SHARE * allowance.left_s
+    held_s = _PUBLISH_S + _PUBLISH_SHARE * allowance.left_s
+    held_s += min(_PUBLISH_S_PER_BYTE * model_format.size_bytes(previous), allowance.left_s / 4)
     has_news = tenant.change > seen
     working = Allowance.of(allowance.left_s - held_s, job.threads)
     progress = advance(previous, purchases, ladder, working, changed if has_news else None, meter)
@@ -84,7 +87,8 @@ def _run(job: Job, meter: Meter) -> Outcome:
     # 3. Write the file. The builder publishes it when it settles.
     with meter.charging("publish"):
         progress.model.notes["change"] = tenant.change
-        base_file, delta_file = _write(job.store, tenant, progress.model, latest, shop.loader.base)
+        name = versions.new_file_name(tenant.id, now_ms())
+        files = shop.loader.save(name, progress.model, latest, progress.complete)
     summary = {
         "method": settings.method,
         "settings": msgspec.to_builtins(settings),
@@ -92,17 +96,11 @@ def _run(job: Job, meter: Meter) -> Outcome:
         "lines": tenant.lines,
         "complete": progress.complete,
         "total_cpu_seconds": sum(ledger.build(database, tenant.id).totals_us.values()) / US_PER_S + meter.total_s,
+        **progress.model.notes.get("summary", {}),
     }
-    version = Version(
-        0,
-        0,
-        base_file,
-        delta_file,
-        round(meter.total_s * US_PER_S),
-        0,
-        summary | progress.model.notes.get("summary", {}),
-    )
-    overhead_us = round((meter.total_s - progress.work_s) * US_PER_S)
+    version = Version(0, 0, *files, round(meter.total_s * US_PER_S), 0, summary)
+    one_off_s = meter.cpu_s["publish"] * progress.complete  # the next refresh need not write a base again
+    overhead_us = round((meter.total_s - progress.work_s - one_off_s) * US_PER_S)
     return Outcome({}, overhead_us=overhead_us, built_change=tenant.change, pending=progress.pending, version=version)
 
 
@@ -114,15 +112,3 @@ def _latest_sound(store: Store, tenant: Tenant, shop: Shop, settings: Settings) 
         except (CorruptModelError, NotFoundError) as error:
             log.warning("skipping a damaged model", tenant=tenant.name, version=version.version, error=str(error))
     return None, Model(settings)
-
-
-def _write(
-    store: Store, tenant: Tenant, model: Model, latest: Version | None, base: ModelFile | None
-) -> tuple[str, str | None]:
-    name = versions.new_file_name(tenant.id, now_ms())
-    small = model_format.size_bytes(model, base) < _LARGEST_DELTA * model_format.size_bytes(model)
-    if latest and not latest.damaged and small:
-        store.files.write(name, model_format.encode(model, base))
-        return latest.base_file, name
-    store.files.write(name, model_format.encode(model))
-    return name, None
