@@ -12,7 +12,7 @@ from scipy import sparse
 
 from anytimerec.algorithms.metrics import ranking_metrics
 from anytimerec.builder.rehearsal import rehearse
-from anytimerec.evaluation.synthetic import Shop
+from anytimerec.evaluation.synthetic import Shop, generate
 from anytimerec.model.model import Model
 from anytimerec.model.ranking import Shelf
 from anytimerec.model.scorer import Scorer
@@ -25,9 +25,8 @@ from anytimerec.training.rows import RowStage
 from benchmarks.building import shop_named
 from benchmarks.harness import print_table, timed
 
-BATCHES = 40
+BATCHES, MAX_USERS = 40, 500
 BUDGET = 0.1  # for each batch, as a share of a full build of the first half
-WORTHWHILE = 6  # times its overhead, as the service paces slices
 PLENTY_S = 3_600
 SETTINGS, LADDER = Settings.of("slim", {}), LADDERS["slim"]
 
@@ -48,9 +47,9 @@ class Incremental:
         self.credit_s, self.spent_s = self.credit_s - used_s, self.spent_s + used_s
 
     def build(self, purchases: Purchases, changed: Ints) -> Model:
-        """Like the service, save up until a slice is worth its overhead."""
+        """Save up until a slice is worth its overhead, by the rule of `pacing.worthwhile_slice_us`."""
         self.changed = np.union1d(self.changed, changed)
-        if self.credit_s < WORTHWHILE * self.overhead_s:
+        if self.credit_s < max(6 * self.overhead_s, 0.08):
             return self.model
         progress = advance(self.model, purchases, self.ladder, Allowance.of(self.credit_s), self.changed)
         self.changed, self.overhead_s = changed[:0], sum(progress.cpu_s.values()) - progress.work_s
@@ -82,8 +81,7 @@ def lists(model: Model, purchases: Purchases, users: Ints) -> Ints:
     return ranked
 
 
-def replay(name: str) -> Iterator[tuple[object, ...]]:
-    name, shop = shop_named(name)
+def replay(name: str, shop: Shop) -> Iterator[tuple[object, ...]]:
     numbers = np.argsort(np.argsort(np.unique(shop.items, return_index=True)[1]))  # by first sale, as the store's are
     items = numbers[np.unique(shop.items, return_inverse=True)[1]]
 
@@ -102,7 +100,7 @@ def replay(name: str) -> Iterator[tuple[object, ...]]:
         owned.resize(shape(shop, items))
         coming = sparse.csr_array((np.ones(end - now), (shop.users[now:end], items[now:end])), owned.shape) > 0
         truth = sparse.csr_array(coming > owned)
-        users = np.flatnonzero(np.diff(truth.indptr) * np.diff(owned.indptr))
+        users = np.flatnonzero(np.diff(truth.indptr) * np.diff(owned.indptr))[:MAX_USERS]
         purchases.incidence.cost  # noqa: B018  # made once, and charged to no policy
         for policy in policies.values():
             policy.take(purchases, np.unique(shop.users[start:now]), PLENTY_S if policy is fresh else BUDGET * cost_s)
@@ -121,5 +119,6 @@ def shape(shop: Shop, items: Ints) -> tuple[int, int]:
 if __name__ == "__main__":
     rehearse()
     header = ["Data", "Policy", "CPU-seconds", "Share of the up-to-date top 10", "NDCG@10"]
-    names = "online-retail", "amazon-beauty", "ta-feng"
-    print_table("A budget too small to keep up", header, (row for name in names for row in replay(name)))
+    shops = [*map(shop_named, ("online-retail", "amazon-beauty", "ta-feng"))]
+    shops.append(("generated, 1.5 million lines", generate(1_500_000, 150_000, 30_000)))
+    print_table("A budget too small to keep up", header, (row for shop in shops for row in replay(*shop)))

@@ -65,7 +65,7 @@ class RowStage(Stage):
         """Order the due rows: those never built by popularity, then the rest by benefit per cost."""
         items = np.flatnonzero(self.due())
         debt, popularity = self.debt[items], self.incidence.popularity[items] + 1.0
-        benefit = np.minimum(debt, 1) * popularity**1.5 * (1 + self.waited[items])
+        benefit = np.minimum(debt, 1) * popularity**2 * (1 + self.waited[items])
         priority = np.where(np.isinf(debt), -popularity, (self.incidence.cost[items] + _FIXED_COST) / benefit)
         return items[np.argsort(priority, kind="stable")]
 
