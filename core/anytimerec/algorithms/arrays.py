@@ -31,9 +31,9 @@ class Lists(NamedTuple):
         return Lists(self.indptr.view(np.uint32), self.indices.view(np.uint32))
 
 
-def checked_csr(name: str, matrix: Matrix) -> Any:
+def checked_csr(name: str, matrix: Any) -> Any:
     """`matrix` as CSR, sharing its arrays where it can. Kernels check no bounds, so its indices are checked here."""
-    if not sparse.issparse(matrix) or matrix.ndim != 2:
+    if getattr(matrix, "ndim", 0) != 2 or not bool(sparse.issparse(matrix)):
         raise TypeError(f"{name} must be a two-dimensional SciPy sparse matrix, not {type(matrix).__name__}")
     if max(matrix.nnz, *matrix.shape) > MAX_NUMBER:
         raise ValueError(f"{name} can have at most {MAX_NUMBER:,} rows, columns and entries")
@@ -67,5 +67,5 @@ def checked_count(name: str, count: int) -> int:
 def rows_of(indptr: NDArray[np.int64], indices: Numbers, data: Floats, width: int) -> Rows:
     """The CSR matrix that a kernel wrote. The kernel may have left spare room at the end of `indices` and `data`."""
     size = indptr[-1]
-    narrow = indptr.astype(np.int32 if size <= MAX_NUMBER else np.int64)
+    narrow: Any = indptr.astype(np.int32 if size <= MAX_NUMBER else np.int64)
     return sparse.csr_array((data[:size], indices[:size].view(np.int32), narrow), shape=(len(indptr) - 1, width))

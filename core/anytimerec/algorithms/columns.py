@@ -89,7 +89,7 @@ def _list_candidates(gram: Gram, head: Head, space: Workspace, objective: Object
         column.weights[at] = min(totals[other] * scale[other], target / curvature)  # no optimum is larger
     for entry in started:
         totals[request.start.indices[entry]] = 0
-    return np.int64(size)
+    return np.int64(size)  # type: ignore[return-value]
 
 
 @subroutine
@@ -98,7 +98,7 @@ def _solve(gram: Gram, head: Head, space: Workspace, size: int, loss: float, tol
     column, heads = space.column, 0
     for at in range(size):
         heads += head.slot[column.items[at]] >= 0
-    none = np.int64(0)  # a literal 0 would compile the callees a second time
+    none: int = np.int64(0)  # type: ignore[assignment]  # a literal 0 would compile the callees a second time
     working = size if heads * size <= _SMALL_BLOCK else _admit(column, none, size, column.weights, np.int32(1))
     widen(gram, head, space, none, working)
     converged, last = False, working == size

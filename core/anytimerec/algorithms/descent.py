@@ -124,13 +124,13 @@ def descend(gram: Gram, head: Head, space: Workspace, size: int, loss: float, to
             if step != 0:
                 gain += step * (slope - np.float32(0.5) * step * curvature)
                 _step(gram, space, at, size, step)
-        all_gain += gain
-        rate = min(max(gain / last_gain, 0.05), 0.98) if last_gain else 0.9  # gains fall geometrically
+        all_gain += float(gain)
+        rate = min(max(float(gain) / last_gain, 0.05), 0.98) if last_gain else 0.9  # gains fall geometrically
         if gain * rate / (1 - rate) <= allowed_gap(column, size, loss, tolerance):
             return True
         if gain <= rough * all_gain:
             break
-        last_gain = gain
+        last_gain = float(gain)
     return False
 
 

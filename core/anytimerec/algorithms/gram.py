@@ -1,6 +1,6 @@
 """The Gram matrix G = Rᵀ·diag(mass)·R, a row at a time. With unit masses, G[i, j] counts the buyers of both items."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +83,7 @@ def sum_over_buyers(gram: Gram, item: np.uint32, values: Floats) -> np.float32:
         even += values[buyers[entry]]
         odd += values[buyers[entry + one]]
         entry += one + one
-    return even + odd + values[buyers[last]] * np.float32(entry == last)
+    return np.float32(even + odd + values[buyers[last]] * np.float32(entry == last))
 
 
 @subroutine
@@ -117,7 +117,7 @@ def add_row(gram: Gram, item: int, tally: Tally) -> int:
                 totals[other] += mass
     totals[item] = 0
     if not is_dense:
-        return np.int64(size)
+        return np.int64(size)  # type: ignore[return-value]
     for other in range(len(totals)):
         touched[other] = other
     return len(totals)
@@ -154,7 +154,7 @@ def _fill(gram: Gram, head: Head, item: int, tally: Tally) -> None:
     largest = np.uint32(0)
     for other in range(len(bits)):
         largest = max(largest, bits[other])
-    power = max((np.int64(largest) >> 23) - 127 - 15, -126)  # from the exponent of the largest entry
+    power: Any = max((np.int64(largest) >> 23) - 127 - 15, -126)  # from the exponent of the largest entry
     per_unit, row = np.float32(2.0**-power), head.rows[slot]
     for other in range(len(totals)):
         row[other] = min(np.int32(totals[other] * per_unit + np.float32(0.5)), _HEAD_LEVELS)

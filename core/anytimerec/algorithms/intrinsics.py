@@ -18,12 +18,12 @@ def subroutine(function: _Function) -> _Function:
 
     Numba otherwise counts references to every array at every call, with atomic instructions that threads fight over.
     """
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """A `subroutine` for inner loops, where passing the many arrays of a tuple would cost more than the work."""
-    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:

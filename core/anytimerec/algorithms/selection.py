@@ -40,7 +40,7 @@ def write_best(items: Numbers, scores: Floats, keys: NDArray[np.int64], best: Nu
         keys[at] = (np.int64(bits[place]) << 32) | np.uint32(~items[place])
     done, wanted = np.int64(0), min(len(best), len(keys))
     while done < wanted:
-        size = _move_largest_to_front(keys[done:], min(wanted - done, _BATCH))
+        size = _move_largest_to_front(keys[done:], min(wanted - done, _BATCH))  # type: ignore[arg-type]
         batch = keys[done : done + size]
         for at in range(len(batch)):
             rank = done + _count_above(batch, batch[at])
