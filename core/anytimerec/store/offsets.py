@@ -26,8 +26,9 @@ class Totals(NamedTuple):
 
 
 _COLUMNS = ", ".join(f'"{column}"' for column in Position._fields)
+_MARKS = ", ".join("?" * len(Position._fields))
 _MOVE = (
-    f"INSERT INTO offsets ({_COLUMNS}) VALUES ({', '.join('?' * len(Position._fields))})"
+    f"INSERT INTO offsets ({_COLUMNS}) VALUES ({_MARKS})"
     ' ON CONFLICT (topic, "partition") DO UPDATE SET '
     + ", ".join(f"{column} = excluded.{column}" for column in Position._fields[2:-1])
     + ", dead_letters = offsets.dead_letters + excluded.dead_letters"
@@ -38,6 +39,26 @@ _MOVE = (
 def get(database: Database, topic: str, partition: int) -> Position:
     row = database.row(f'SELECT {_COLUMNS} FROM offsets WHERE topic = ? AND "partition" = ?', topic, partition)
     return Position(*row or (topic, partition))
+
+
+def enlist(database: Database, topic: str, partitions: list[int]) -> None:
+    """Note the partitions that a topic has when it is first read. What they had lost by then was never ours to read."""
+    sql = f"INSERT INTO offsets ({_COLUMNS}) VALUES ({_MARKS}) ON CONFLICT DO NOTHING"
+    with database.transaction():
+        if not _known_partitions(database, topic):
+            database.run_many(sql, [Position(topic, partition) for partition in sorted(partitions)])
+
+
+def starting_point(database: Database, topic: str, partition: int) -> Position:
+    """A partition that was added since `enlist` is owed to us from offset 0, so that a loss there counts too."""
+    stored = get(database, topic, partition)
+    if stored.next_offset == UNREAD and (known := _known_partitions(database, topic)) and partition not in known:
+        return stored._replace(next_offset=0)
+    return stored
+
+
+def _known_partitions(database: Database, topic: str) -> list[int]:
+    return [row[0] for row in database.rows('SELECT "partition" FROM offsets WHERE topic = ?', topic)]
 
 
 def every(database: Database) -> list[Position]:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -20,6 +21,7 @@ from anytimerec.ingest import dead_letters, hooks, topics
 from anytimerec.ingest.checkpoint import Checkpoint
 from anytimerec.ingest.reader import Reader, Stretch, new_consumer
 from anytimerec.ingest.settings import KafkaSettings
+from anytimerec.store import offsets
 from anytimerec.store.database import Database
 from anytimerec.store.errors import ConflictError, NotFoundError, UnavailableError
 from anytimerec.store.store import Store
@@ -78,6 +80,9 @@ async def _until(stop: threading.Event, work: Awaitable[None]) -> None:
 async def _run(database: Database, settings: KafkaSettings, stop: threading.Event, pulse: Callable[[], None]) -> None:
     await topics.create_missing(settings)
     names = [topic.name for topic in settings.topics]
+    found = await topics.partitions(settings, set(names))
+    for name in names:
+        await _patiently(partial(offsets.enlist, database, name, [one.partition for one in found if one.topic == name]))
     async with topics.started(dead_letters.new_producer(settings), settings) as producer:
         with tempfile.TemporaryDirectory(prefix="anytimerec-faust-") as folder:  # Faust insists on one
             worker = _Worker(database, settings, producer)

@@ -148,7 +148,7 @@ class Reader:
         now = now_ms()
         for partition in self.consumer.assignment():
             if partition not in self._cursors or now - self._cursors[partition].heard_ms > SILENCE_MS:
-                stored = offsets.get(self._database, *partition)
+                stored = offsets.starting_point(self._database, *partition)
                 self._cursors[partition] = _Cursor(stored, now, now, verified=not stored.fingerprint)
                 self.consumer.seek(partition, stored.last_offset if stored.fingerprint else max(stored.next_offset, 0))
 
@@ -199,7 +199,7 @@ class Reader:
     def _start_over(self, partition: TopicPartition) -> Stretch:
         unread = self._cursors[partition].position.lag_records
         log.warning("the topic was recreated or cut short; reading it again", **partition._asdict(), unread=unread)
-        return self._jump(partition, UNREAD, 0)
+        return self._jump(partition, 0, 0)
 
     def _jump(self, partition: TopicPartition, offset: int, lost: int) -> Stretch:
         start, now = self._cursors[partition].position, now_ms()
@@ -207,5 +207,5 @@ class Reader:
             next_offset=offset, last_offset=UNREAD, fingerprint=b"", lost_records=start.lost_records + lost
         )
         self._cursors[partition] = _Cursor(end, now, now, verified=True)
-        self.consumer.seek(partition, max(offset, 0))
+        self.consumer.seek(partition, offset)
         return Stretch(start, end)
