@@ -42,6 +42,17 @@ def test_a_new_shop_draws_a_quarter_ahead():
     assert spend_greedily(MONTH_MS + 1, 1, cpu_seconds=1000, per="month", new=True) == pytest.approx(250, abs=20)
 
 
+def test_a_new_shop_that_has_drawn_ahead_goes_on_earning():
+    shop = candidate(cpu_seconds=3600, per="month", spent_us=901 * US_PER_S, new=True)
+    assert schedule([shop], MONTH_MS + 2 * HOUR_MS) != []
+
+
+def test_a_shop_is_given_up_only_after_a_slice_with_its_whole_budget():
+    for failed_us, turns in (400_000, [US_PER_S]), (US_PER_S, []):
+        shop = candidate(cpu_seconds=1, per="minute", overhead_us=2 * failed_us)
+        assert [turn.cpu_us for turn in schedule([shop], MONTH_MS + 59_500)] == turns
+
+
 def test_credit_adds_up_until_a_useful_slice_fits():
     shop = candidate(cpu_seconds=10, overhead_us=200_000)
     assert schedule([shop], MONTH_MS + 60_000) == []

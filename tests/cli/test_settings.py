@@ -20,6 +20,24 @@ def test_a_misspelt_setting_is_named(tmp_path):
     assert "grcp_port" in command("status", "--config", config, check=False).stderr
 
 
+def test_a_key_follows_the_tenant_variable_and_an_operator_key_ignores_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYTIMEREC_DATA_DIR", str(tmp_path))
+    monkeypatch.setenv("ANYTIMEREC_TENANT", "acme")
+    command("tenant", "create", "acme")
+    assert command_json("key", "create", "--scope", "read")["tenant"] == "acme"
+    assert command_json("key", "create", "--operator")["scope"] == "operator"
+
+
+def test_one_role_in_the_file_needs_no_list(tmp_path):
+    config = tmp_path / "anytimerec.toml"
+    config.write_text("role = 'ingest'")
+    assert "needs --kafka" in command("run", "--config", config, check=False).stderr
+
+
+def test_erasing_in_the_wrong_folder_is_refused(tmp_path):
+    assert "no database" in command("user", "erase", "ann", "--data-dir", tmp_path, check=False).stderr
+
+
 def test_help_loads_no_heavy_library():
     script = "import sys, anytimerec.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -8,7 +8,8 @@ import pytest
 from anytimerec.client.publisher import Publisher
 from anytimerec.store import histories
 from anytimerec.v1.events_pb2 import Event
-from tests.ingest.running import Ingest, counted, settings_for, until
+from tests.ingest.running import Ingest, counted, settings_for
+from tests.service import eventually
 from tests.shop import buy, popularity
 
 
@@ -25,7 +26,7 @@ def test_json_and_protobuf_events_reach_the_store(kafka, store, database, tenant
     topic = kafka.create_topic()
     publish(kafka, topic, buy("ann", "A", timestamp=noon), Event(user_id="ann", item_id="B", timestamp=noon))
     with Ingest(store, settings_for(kafka.address, topic)):
-        until(lambda: counted(database) == 2)
+        eventually(lambda: counted(database) == 2)
     assert popularity(database, tenant) == {"A": 1, "B": 1}
     assert set(histories.of_user(database, tenant, "ann")["time_ms"]) == {noon.timestamp() * 1000}
 

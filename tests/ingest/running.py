@@ -11,18 +11,11 @@ from uuid import uuid4
 
 from anytimerec.ingest.settings import KafkaSettings, Topic
 from anytimerec.store import offsets, tenants, traffic
+from tests.service import eventually
 
 # Children fork from one clean process that has done the slow part of starting, which saves seconds in each test.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["tests.ingest.preload"])
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.02)
-    return result
 
 
 def settings_for(address, *topics, **fields):
@@ -87,7 +80,7 @@ class Ingest:
         return code
 
     def __enter__(self):
-        until(lambda: self.pulses or not self.process.is_alive())
+        eventually(lambda: self.pulses or not self.process.is_alive())
         assert self.pulses, self.log
         return self
 

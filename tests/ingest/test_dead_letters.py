@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from anytimerec.cli.main import main
 from anytimerec.events.limits import MAX_MESSAGE_BYTES
 from anytimerec.store import histories, offsets, tenants
-from tests.ingest.running import Ingest, counted, read_so_far, settings_for, until
+from tests.ingest.running import Ingest, counted, read_so_far, settings_for
+from tests.service import eventually
 from tests.shop import buy, popularity
 
 
@@ -35,7 +36,7 @@ def test_bad_records_go_out_unchanged_with_their_reason_and_good_ones_stay(kafka
     topic = kafka.create_topic()
     kafka.publish(topic, [buy("ann", "A"), *bad, buy("bob", "A")], "-k", "key", "-H", "trace=7")
     with Ingest(store, settings_for(kafka.address, topic)) as ingest:
-        until(lambda: read_so_far(database) == 7)
+        eventually(lambda: read_so_far(database) == 7)
 
     letters = kafka.records(f"{topic}.dead-letters")
     assert [(one.key, one.value, one.headers[0]) for one in letters] == [(b"key", one, ("trace", b"7")) for one in bad]
@@ -52,7 +53,7 @@ def test_null_empty_and_oversized_records_are_dead_letters(kafka, store, databas
     produce(kafka, topic, b"")
     produce(kafka, topic, huge)
     with Ingest(store, settings_for(kafka.address, topic)):
-        until(lambda: read_so_far(database) == 3)
+        eventually(lambda: read_so_far(database) == 3)
     letters = kafka.records(f"{topic}.dead-letters")
     assert [letter.value for letter in letters] == [None, b"", huge]
     assert "no value" in reason(letters[0])
@@ -65,7 +66,7 @@ def test_a_letter_too_large_for_an_existing_topic_leaves_a_pointer(kafka, store,
     incompressible = str(7**4000).encode()
     kafka.publish(topic, [b"small", incompressible, b"tiny", buy("ann", "A")])
     with Ingest(store, settings_for(kafka.address, topic)):
-        until(lambda: counted(database) == 1)
+        eventually(lambda: counted(database) == 1)
     letters = kafka.records(f"{topic}.dead-letters")
     assert [letter.value for letter in letters] == [b"small", None, b"tiny"]
     assert "too large" in reason(letters[1])
@@ -79,7 +80,7 @@ def test_a_header_name_that_is_not_utf_8_does_not_stop_the_partition(kafka, stor
         subprocess.run(command, input=value, check=True)
     kafka.publish(topic, [buy("bob", "A")])
     with Ingest(store, settings_for(kafka.address, topic)):
-        until(lambda: counted(database) == 2, 20)
+        eventually(lambda: counted(database) == 2, 20)
     assert [letter.value for letter in kafka.records(f"{topic}.dead-letters")] == [b"bad"]
 
 
@@ -94,7 +95,7 @@ def test_replay_takes_in_what_is_now_valid_at_its_original_time_and_only_once(ka
     produce(kafka, topic, json.dumps(buy("ann", "A", tenant="acme")).encode(), timestamp_ms=1_700_000_000_123)
     kafka.publish(topic, [b"never"])
     with Ingest(store, settings_for(kafka.address, topic)):
-        until(lambda: read_so_far(database) == 2)
+        eventually(lambda: read_so_far(database) == 2)
     listed = command("list")["dead_letters"]
     assert [(one["offset"], one["reason"][:18]) for one in listed] == [
         (0, "there is no tenant"),

@@ -16,7 +16,8 @@ from anytimerec.ingest.intake import Intake
 from anytimerec.ingest.settings import Topic, read_topics
 from anytimerec.store import histories, items, tenants
 from anytimerec.v1.recommender_pb2 import UpdateItemsRequest
-from tests.ingest.running import Ingest, read_so_far, settings_for, until
+from tests.ingest.running import Ingest, read_so_far, settings_for
+from tests.service import eventually
 from tests.shop import buy, popularity
 
 CONFIG = """
@@ -68,7 +69,7 @@ def test_a_shops_own_orders_and_products_arrive_through_their_mappings(kafka, st
     kafka.publish(ORDERS.name, [order("paid", "A", "B"), order("viewed", "C"), order("refunded", "B")])
     kafka.publish(PRODUCTS.name, [{"sku": "A", "title": "Cup", "variants": [{"price": "9.50"}], "in_stock": False}])
     with Ingest(store, settings_for(kafka.address, ORDERS, PRODUCTS)):
-        until(lambda: read_so_far(database) == 4)
+        eventually(lambda: read_so_far(database) == 4)
     assert popularity(database, acme) == {"A": 1}
     assert catalogue(database, acme)["A"] == (0, "Cup", None, 9.5, None)
     lines = histories.of_user(database, acme, "17")

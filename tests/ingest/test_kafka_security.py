@@ -5,8 +5,9 @@ import pytest
 
 from anytimerec.ingest.topics import create_missing
 from anytimerec.store.errors import UnavailableError
-from tests.ingest.running import Ingest, counted, settings_for, until
+from tests.ingest.running import Ingest, counted, settings_for
 from tests.kafka_broker import PASSWORD, USERNAME
+from tests.service import eventually
 from tests.shop import buy
 
 
@@ -20,7 +21,7 @@ def test_records_and_dead_letters_travel_over_tls_with_sasl(kafka, store, mechan
     settings = secure(kafka, mechanism)
     kafka.publish(topic := settings.topics[0].name, [b"bad", buy("ann", "A")])
     with Ingest(store, settings) as ingest:
-        until(lambda: counted(store.database) == 1)
+        eventually(lambda: counted(store.database) == 1)
     assert len(kafka.records(f"{topic}.dead-letters")) == 1
     assert PASSWORD not in ingest.log + repr(settings)
 

@@ -98,15 +98,18 @@ def test_of_consumers_that_race_from_one_offset_one_wins(database):
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
-def test_an_erasure_waits_for_a_reader_and_lets_writers_through(database, tenant, elsewhere):
+def test_an_erasure_behind_a_long_read_lets_writers_through_and_is_scrubbed_after_it(database, tenant, elsewhere):
     send(database, tenant, buy("ann@example.org", "A"))
-    with ThreadPoolExecutor(1) as eraser, database.snapshot():
+
+    def is_in_a_file():
+        return any(b"ann@example.org" in path.read_bytes() for path in Path(database.url).parent.iterdir())
+
+    with database.snapshot():
         popularity(database, tenant)
-        erasing = eraser.submit(send, database, tenant, {"type": "erase_user", "user_id": "ann@example.org"})
-        eventually(lambda: not elsewhere(lambda: popularity(database, tenant)))
+        elsewhere(lambda: send(database, tenant, {"type": "erase_user", "user_id": "ann@example.org"}))
         elsewhere(lambda: send(database, tenant, buy("bob", "A")))
-        assert not erasing.done()
-    assert not any(b"ann@example.org" in path.read_bytes() for path in Path(database.url).parent.iterdir())
+        assert is_in_a_file()
+    eventually(lambda: not is_in_a_file())
 
 
 def test_a_newer_schema_is_refused(database):

@@ -32,6 +32,7 @@ def test_each_tenant_lists_only_its_own_files(files):
 
 
 def test_a_deleted_file_is_not_found_and_can_be_deleted_again(files):
+    files.create()
     files.write("shop/1.model", [memoryview(b"x")])
     for _ in range(2):
         files.delete("shop/1.model")
@@ -50,7 +51,7 @@ def test_a_write_that_fails_halfway_leaves_nothing(files):
     assert files.list("shop") == []
 
 
-@pytest.mark.parametrize("trouble", ["no folder", "no server", "no bucket", "wrong key"])
+@pytest.mark.parametrize("trouble", ["no folder", "unused prefix", "no server", "no bucket", "wrong key"])
 def test_a_store_that_is_away_is_not_mistaken_for_a_missing_file(s3, tmp_path, monkeypatch, trouble):
     url = {
         "no folder": str(tmp_path / "unmounted"),

@@ -1,4 +1,4 @@
-"""The model file: named arrays behind a JSON header, checksummed, and usable in place or from a memory map.
+"""The model file: named arrays behind a JSON header, checksummed, and usable in place.
 
     magic (8 bytes) | format (4) | header length (4) | checksum (8) | header | arrays
 

@@ -13,6 +13,7 @@ JACCARD = "jaccard"  # row i: the items that share the most buyers with i, best 
 SLIM = "slim"  # row j: column j of W, the weight of each history item in j's score
 TOGETHER = "together"  # row i: the items that share the most orders with i, best first
 
+POPULARITY = "popularity"  # an array: each item's buyers, the largest buyers left out
 TRENDING = "trending"  # an array: each item's recent sales
 
 

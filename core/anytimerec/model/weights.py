@@ -7,7 +7,7 @@ from scipy import sparse
 from anytimerec.algorithms.ragged import Bounds, padded
 from anytimerec.jit import kernel
 from anytimerec.model.blend import Choices
-from anytimerec.model.model import JACCARD, SLIM, Model
+from anytimerec.model.model import JACCARD, POPULARITY, SLIM, Model
 from anytimerec.model.ranking import Floats, Items
 from anytimerec.model.table import Matrix, Rows, Table
 
@@ -65,7 +65,7 @@ def _stand_ins(model: Model, items: NDArray[np.intp]) -> Matrix:
 
 
 def _buyers(model: Model) -> Floats:
-    popularity = padded(model.arrays.get("popularity", np.zeros(0, np.int32)), model.item_count)
+    popularity = padded(model.arrays.get(POPULARITY, np.zeros(0, np.int32)), model.item_count)
     return np.asarray(np.maximum(popularity, 1), np.float32)
 
 

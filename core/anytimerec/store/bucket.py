@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -15,6 +15,7 @@ from anytimerec.events.limits import InvalidInputError
 from anytimerec.store.errors import NotFoundError, UnavailableError
 
 _BUCKET_NAME = re.compile(r"[\w.-]+")
+_MARK = "anytimerec-models"
 _PART_BYTES = 16 * 2**20
 
 # The callers have a model to fall back on and try again later, so an outage should be reported at once.
@@ -43,7 +44,9 @@ class Bucket:
             )
 
     def create(self) -> None:
-        """The bucket is the operator's to make."""
+        """The bucket is the operator's to make. A mark tells this store from a mistyped prefix."""
+        with suppress(UnavailableError):  # a store that is away must not stop the service from starting
+            self.write(_MARK, [])
 
     def write(self, name: str, parts: Iterable[memoryview]) -> None:
         whole = b"".join(parts)
@@ -55,7 +58,7 @@ class Bucket:
             try:
                 reply = self._store.get(name)
             except FileNotFoundError as error:
-                if "NoSuchBucket" in str(error):
+                if "NoSuchBucket" in str(error) or not next(iter(self._store.list(chunk_size=1)), None):
                     raise
                 raise NotFoundError(f"the model file {name} is missing") from None
             content, filled = np.empty(reply.meta["size"], np.uint8).data, 0

@@ -2,9 +2,10 @@
 
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ from anytimerec.store import extras
 LOCK_TIMEOUT_S = 30
 
 _KEYS_PER_QUERY = 500
+_SCRUB_WAIT_S = 2
 
 
 class Engine(Protocol):
@@ -46,7 +48,7 @@ class Engine(Protocol):
         """If the error was a long wait for a frozen process's lock, take the lock from it."""
 
     def scrub(self, connection: Any) -> None:
-        """Clear deleted rows from the files."""
+        """Clear deleted rows from the files: now, or as soon as a long read has ended."""
 
     def compact(self, connection: Any) -> None:
         """Clear stale copies of moved rows too."""
@@ -76,6 +78,7 @@ class Sqlite:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._scrubber = threading.Thread()
 
     def connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -117,17 +120,32 @@ class Sqlite:
         """Only the frozen process's death frees a file lock, and its supervisor sees to that."""
 
     def scrub(self, connection: sqlite3.Connection) -> None:
-        """The checkpoint keeps writers out while it waits for readers, so it is tried briefly and often."""
-        deadline_s = time.monotonic() + LOCK_TIMEOUT_S
-        connection.execute("PRAGMA busy_timeout = 50")
-        while is_busy := connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            if time.monotonic() > deadline_s:
-                break
-            time.sleep(0.05)
-        connection.execute(f"PRAGMA busy_timeout = {1000 * LOCK_TIMEOUT_S}")
-        if is_busy:
+        if not _empty_the_log(connection, 0 if self._scrubber.is_alive() else _SCRUB_WAIT_S):
             logging.getLogger(__name__).warning("a long read keeps deleted rows in the database's files for now")
+            if not self._scrubber.is_alive():
+                self._scrubber = threading.Thread(target=self._scrub_later, daemon=True)
+                self._scrubber.start()
+
+    def _scrub_later(self) -> None:
+        """Writers go on meanwhile."""
+        while True:
+            time.sleep(_SCRUB_WAIT_S)
+            with suppress(sqlite3.OperationalError), closing(self.connect()) as connection:
+                if _empty_the_log(connection, wait_s=0):
+                    return
 
     def compact(self, connection: sqlite3.Connection) -> None:
         connection.execute("VACUUM")
         self.scrub(connection)
+
+
+def _empty_the_log(connection: sqlite3.Connection, wait_s: float) -> bool:
+    """The checkpoint keeps writers out while it waits for readers, so it is tried briefly and often."""
+    deadline_s = time.monotonic() + wait_s
+    connection.execute("PRAGMA busy_timeout = 50")
+    while (
+        is_busy := connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    ) and time.monotonic() < deadline_s:
+        time.sleep(0.05)
+    connection.execute(f"PRAGMA busy_timeout = {1000 * LOCK_TIMEOUT_S}")
+    return not is_busy

@@ -17,7 +17,7 @@ class Files(Protocol):
     """Names look like `<tenant id>/<file>`."""
 
     def create(self) -> None:
-        """Make the folder. Until then a read takes its absence for an outage, and not for the loss of every file."""
+        """Make the store. Until a builder has, a read takes its absence for an outage, not for a loss of files."""
 
     def write(self, name: str, parts: Iterable[memoryview]) -> None:
         """Store the parts, joined, and return once they are durable."""

@@ -52,14 +52,19 @@ class ItemUpdate(NamedTuple):
             raise InvalidInputError("price must be a number, zero or more")
 
 
+SELECT_ITEMS = f"SELECT {', '.join(Item._fields)} FROM items WHERE tenant = ?"
+
+
 def changed_since(database: Database, tenant_id: str, item_change: int) -> list[Item]:
-    sql = f"SELECT {', '.join(Item._fields)} FROM items WHERE tenant = ? AND change > ?"
-    return list(map(Item._make, database.rows(sql, tenant_id, item_change)))
+    return list(map(Item._make, database.rows(f"{SELECT_ITEMS} AND change > ?", tenant_id, item_change)))
 
 
 def among(database: Database, tenant_id: str, numbers: Sequence[int]) -> list[Item]:
-    sql = f"SELECT {', '.join(Item._fields)} FROM items WHERE tenant = ? AND number IN (...)"
-    return list(map(Item._make, database.rows_among(sql, tenant_id, keys=numbers)))
+    return list(map(Item._make, database.rows_among(f"{SELECT_ITEMS} AND number IN (...)", tenant_id, keys=numbers)))
+
+
+def named(database: Database, tenant_id: str, item_ids: Sequence[str]) -> list[Item]:
+    return list(map(Item._make, database.rows_among(f"{SELECT_ITEMS} AND item_id IN (...)", tenant_id, keys=item_ids)))
 
 
 def number(database: Database, tenant: Tenant, item_ids: list[str]) -> list[int]:

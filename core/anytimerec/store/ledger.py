@@ -4,6 +4,7 @@ A slice reserves its whole allowance before it starts, and settles after. The re
 lock. If its builder dies, the reservation is forfeited, and that builder can no longer publish.
 """
 
+import functools
 import json
 import secrets
 from collections import Counter
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from anytimerec.store import tenants, versions
 from anytimerec.store.clock import HOUR_MS, period
-from anytimerec.store.database import Database
+from anytimerec.store.database import Database, Row
 from anytimerec.store.errors import ConflictError, NotFoundError
 from anytimerec.store.tenants import Tenant
 from anytimerec.store.versions import Version
@@ -112,10 +113,17 @@ def _builds(database: Database, clause: str, *parameters: object) -> list[Build]
 
 def spending(database: Database, tenant: Tenant, at_ms: int) -> Spending:
     """Add up the period that holds `at_ms`, and anything dated later by a clock that was ahead."""
+    progress = database.row("SELECT slices, builder FROM builds WHERE tenant = ?", tenant.id)
+    return _added_up(database, tenant.id, period(tenant.plan.per, at_ms)[0], progress)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _added_up(database: Database, tenant_id: str, start_ms: int, _progress: Row | None) -> Spending:
+    """A month has thousands of rows, which change only when a slice is settled."""
     [sums] = database.rows(
         "SELECT sum(cpu_us), sum(granted_us), sum(CASE WHEN stage = ? THEN cpu_us END) FROM charges"
         " WHERE tenant = ? AND at_ms >= ?",
-        *(FORFEITED, tenant.id, period(tenant.plan.per, at_ms)[0]),
+        *(FORFEITED, tenant_id, start_ms),
     )
     return Spending(*(int(total or 0) for total in sums))
 

@@ -5,7 +5,7 @@ from anytimerec.store.ledger import US_PER_S, Build, Spending
 from anytimerec.store.tenants import Tenant
 
 _HEAD_START = 0.02  # of the budget, usable as soon as a period begins
-_FIRST_MODEL = 0.25  # of the budget, which a new shop may draw ahead
+_FIRST_HEAD_START = 0.25  # in the first period in which a shop is charged
 
 # Reading a shop and taking it in, on a slow machine, before any slice has measured it.
 _FIXED_US, _US_PER_LINE, _US_PER_BUYER = 20_000, 0.15, 2.0
@@ -15,13 +15,18 @@ def budget_us(tenant: Tenant) -> int:
     return round(tenant.plan.cpu_seconds * US_PER_S)
 
 
+def balance_us(tenant: Tenant, spending: Spending) -> int:
+    return max(0, budget_us(tenant) - spending.from_budget_us)
+
+
 def credit_us(tenant: Tenant, build: Build, spending: Spending, at_ms: int) -> int:
-    """The budget is released evenly over its period. What is not spent adds up until the period ends."""
+    """A head start is released at once, and the rest evenly over the period. Unspent credit adds up."""
     start_ms, end_ms = period(tenant.plan.per, at_ms)
-    budget = budget_us(tenant)
-    released = budget * ((at_ms - start_ms) / (end_ms - start_ms) + _HEAD_START)
-    if sum(build.totals_us.values()) < _FIRST_MODEL * budget:
-        released += max(_FIRST_MODEL * budget, worthwhile_slice_us(tenant, build) * (not tenant.latest_version))
+    budget, is_first_period = budget_us(tenant), sum(build.totals_us.values()) <= spending.cpu_us
+    ahead = budget * (_FIRST_HEAD_START if is_first_period else _HEAD_START)
+    if not tenant.latest_version:
+        ahead = max(ahead, worthwhile_slice_us(tenant, build))
+    released = ahead + (budget * (1 + _HEAD_START) - ahead) * (at_ms - start_ms) / (end_ms - start_ms)
     return int(min(released, budget)) - spending.from_budget_us
 
 
@@ -32,7 +37,11 @@ def cold_start_us(tenant: Tenant) -> int:
 
 def smallest_slice_us(tenant: Tenant, build: Build) -> int:
     """Less than this could be used up before there is anything to publish."""
-    return max(int(1.5 * build.overhead_us), _FIXED_US) if build.overhead_us else cold_start_us(tenant)
+    if not build.overhead_us:
+        return cold_start_us(tenant)
+    smallest, budget = int(1.5 * build.overhead_us), budget_us(tenant)
+    # A slice that got nowhere doubles the guess. Until one has failed with the whole budget, that is worth a try.
+    return max(min(smallest, budget) if build.overhead_us < 2 * budget else smallest, _FIXED_US)
 
 
 def worthwhile_slice_us(tenant: Tenant, build: Build) -> int:

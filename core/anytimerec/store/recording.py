@@ -58,6 +58,8 @@ def _erase(database: Database, tenant: Tenant, cutoffs_ms: dict[str, int]) -> No
     news = [key for key, cutoff_ms in cutoffs_ms.items() if buyers.move_cutoff(database, tenant, key, cutoff_ms)]
     numbers = {key: number for key in news if (number := buyers.forget(database, tenant, key)) is not None}
     _count(database, tenant, erasures=len(news))
+    if news:
+        database.scrub_after_commit()
     if not numbers:
         return
     runs = Runs.unpack([histories.of_buyer(database, tenant.id, number).tobytes() for number in numbers.values()])
@@ -70,7 +72,6 @@ def _erase(database: Database, tenant: Tenant, cutoffs_ms: dict[str, int]) -> No
     items.add_popularity(database, tenant, dict(zip(lost.tolist(), (-losses).tolist(), strict=True)))
     _count(database, tenant, change=1, users=-len(numbers), pairs=-len(pairs), lines=-len(runs.lines))
     _add_lines(database, tenants.get(database, tenant.id), list(numbers), _owners(runs.bounds), runs.lines)
-    database.scrub_after_commit()
 
 
 def _owners(bounds: Ints) -> Ints:

@@ -3,16 +3,11 @@
 from anytimerec.events.lines import USER
 from anytimerec.store import buyers
 from anytimerec.store.database import Database
-from anytimerec.store.items import Item
+from anytimerec.store.items import SELECT_ITEMS, Item, named
 from anytimerec.store.tenants import Tenant
 
 _MAX_WORDS = 8
 _MAX_USERS_SCANNED = 50_000
-_SELECT_ITEMS = f"SELECT {', '.join(Item._fields)} FROM items WHERE tenant = ?"
-
-
-def items_by_id(database: Database, tenant: Tenant, item_ids: list[str]) -> list[Item]:
-    return list(map(Item._make, database.rows_among(f"{_SELECT_ITEMS} AND item_id IN (...)", tenant.id, keys=item_ids)))
 
 
 def items(database: Database, tenant: Tenant, text: str, limit: int) -> list[Item]:
@@ -22,10 +17,10 @@ def items(database: Database, tenant: Tenant, text: str, limit: int) -> list[Ite
     words = [_patterns(word) for word in text.split()[:_MAX_WORDS]]
     clause = "".join(f" AND ({' OR '.join([holds] * len(patterns))})" for patterns in words)
     rows = database.rows(
-        f"{_SELECT_ITEMS}{clause} ORDER BY popularity DESC, number LIMIT ?",
+        f"{SELECT_ITEMS}{clause} ORDER BY popularity DESC, number LIMIT ?",
         *(tenant.id, *(pattern for patterns in words for pattern in patterns), limit),
     )
-    return list(dict.fromkeys([*items_by_id(database, tenant, [text]), *map(Item._make, rows)]))[:limit]
+    return list(dict.fromkeys([*named(database, tenant.id, [text]), *map(Item._make, rows)]))[:limit]
 
 
 def _patterns(word: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A tenant's status, as the GetStatus RPC, the metrics and the `status` command all report it."""
+"""A tenant's status, as the GetStatus RPC, the `status` command and the dashboard report it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,7 +22,7 @@ def status(database: Database, tenant: Tenant, at_ms: int) -> pb.GetStatusRespon
         spent_cpu_seconds=spending.cpu_us / US_PER_S,
         granted_cpu_seconds=spending.granted_us / US_PER_S,
         forfeited_cpu_seconds=spending.forfeited_us / US_PER_S,
-        remaining_cpu_seconds=max(0, pacing.budget_us(tenant) - spending.from_budget_us) / US_PER_S,
+        remaining_cpu_seconds=pacing.balance_us(tenant, spending) / US_PER_S,
     )
     state = _state(tenant, build, pacing.credit_us(tenant, build, spending, at_ms))
     return pb.GetStatusResponse(

@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from anytimerec.algorithms.ragged import EMPTY, padded
 from anytimerec.jit import kernel
-from anytimerec.model.model import JACCARD, Model
+from anytimerec.model.model import JACCARD, POPULARITY, Model
 from anytimerec.model.ranking import Floats, Items
 from anytimerec.model.table import Table
 from anytimerec.training.purchases import Ints, Purchases
-
-POPULARITY = "popularity"  # the model's array of buyers per item, the largest buyers left out
 
 _OLD_BUYER = 0.05  # when a buyer of the item buys something else, against a whole new buyer
 

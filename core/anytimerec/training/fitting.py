@@ -40,8 +40,8 @@ class Term(NamedTuple):
     inputs: dict[str, Floats]
 
     def value(self, blend: dict[str, Floats]) -> Floats:
-        exponents: Floats = sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items())
-        return self.base * np.exp(exponents)
+        exponents: Any = sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items())
+        return np.asarray(self.base * np.exp(exponents))
 
 
 class Examples(NamedTuple):

@@ -5,10 +5,9 @@ import numpy as np
 from anytimerec.algorithms.orderings import Ordering, PairOrder, pair_order
 from anytimerec.algorithms.pairs import PairWork
 from anytimerec.algorithms.ragged import padded
-from anytimerec.model.model import JACCARD
+from anytimerec.model.model import JACCARD, POPULARITY
 from anytimerec.model.table import Rows, Table
 from anytimerec.training.allowance import Allowance
-from anytimerec.training.drift import POPULARITY
 from anytimerec.training.rows import JaccardStage
 
 # These are in the model only while the first build lasts.

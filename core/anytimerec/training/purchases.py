@@ -11,7 +11,7 @@ from anytimerec.algorithms.incidence import Incidence
 from anytimerec.algorithms.ragged import EMPTY, Bounds, Selection
 from anytimerec.events.lines import LineArray
 from anytimerec.jit import kernel
-from anytimerec.model.scorer import Profile
+from anytimerec.model.history import Profile
 from anytimerec.model.table import Matrix
 
 # A buyer of more items says little about any pair of them, and would cost their number squared.
@@ -55,7 +55,7 @@ class Purchases:
         orders = np.where(
             lines["order"] == 0, lines["time_ms"].astype(np.uint32), (lines["order"] >> 1).astype(np.uint32)
         )
-        return cls(bounds, *profile_of(lines), orders, item_count)
+        return cls(bounds, lines["item"].copy(), _seconds(lines["time_ms"] // 1000), orders, item_count)
 
     @classmethod
     def joined(cls, parts: list["Purchases"], firsts: Ints, item_count: int) -> "Purchases":
@@ -108,11 +108,6 @@ class Purchases:
         selection = Selection(self.bounds, more.bounds, picks)
         items, times_s = selection.values(self.items, more.items), selection.values(self.times_s, more.times_s)
         return Purchases(selection.bounds, items, times_s, selection.values(self.orders, more.orders), item_count)
-
-
-def profile_of(lines: LineArray) -> Profile:
-    """Take one buyer's stored purchase lines, as `owned_purchases` leaves them."""
-    return Profile(lines["item"].copy(), _seconds(lines["time_ms"] // 1000))
 
 
 def _seconds(times_s: NDArray[np.number]) -> NDArray[np.uint32]:

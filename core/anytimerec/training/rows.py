@@ -13,11 +13,11 @@ from anytimerec.algorithms.jaccard import Jaccard
 from anytimerec.algorithms.ragged import padded
 from anytimerec.algorithms.slim import Slim
 from anytimerec.jit import kernel
-from anytimerec.model.model import JACCARD, SLIM, TOGETHER
+from anytimerec.model.model import JACCARD, POPULARITY, SLIM, TOGETHER
 from anytimerec.model.ranking import Floats, Items
 from anytimerec.model.table import Matrix
 from anytimerec.training.allowance import Allowance
-from anytimerec.training.drift import POPULARITY, through
+from anytimerec.training.drift import through
 from anytimerec.training.purchases import Ints
 from anytimerec.training.stage import Draft, Stage
 

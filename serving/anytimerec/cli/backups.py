@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from anytimerec.cli.options import json_option, print_json, store_options
+from anytimerec.cli.options import check_exists, json_option, print_json, store_options
 
 if TYPE_CHECKING:
     from anytimerec.store.backup import Contents
@@ -20,10 +20,8 @@ if TYPE_CHECKING:
 def backup(store: "Store", file: Path, replace: bool, as_json: bool) -> None:
     """Save all data, offsets and models to the ZIP file FILE. The service may be running."""
     from anytimerec.store.backup import backup
-    from anytimerec.store.engines import Sqlite, engine_for
 
-    if isinstance(engine := engine_for(store.database_url), Sqlite) and not engine.path.exists():
-        raise click.ClickException(f"there is no database at {engine.path}: check --data-dir or --database")
+    check_exists(store)
     if file.exists() and not replace:
         raise click.ClickException(f"{file} exists: add --replace to overwrite it")
     _report("Saved", backup(store, file), as_json)

@@ -2,8 +2,6 @@
 
 import functools
 import math
-import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -11,43 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from anytimerec.cli.options import json_option, print_json, setting, store_options, tenant_option
+from anytimerec.cli.options import json_option, print_json, store_options, tenant_option
+from anytimerec.cli.workers import dask_option, start_workers, workers_option
 
 if TYPE_CHECKING:
     from anytimerec.builder.workers import Workers
     from anytimerec.store.store import Store
-
-workers_option = setting(
-    "--build-workers",
-    type=click.IntRange(1),
-    default=min(max((os.cpu_count() or 1) // 2, 1), 4),
-    help="Processes that build models.",
-)
-
-
-def _check_dask(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
-    if address:
-        from anytimerec.store import extras
-
-        if not re.fullmatch(r"((tcp|tls)://)?[\w.:\[\]-]+:\d+", address):
-            raise click.BadParameter("must be HOST:PORT, tcp://HOST:PORT or tls://HOST:PORT")
-        extras.require("dask", "--dask")
-    return address
-
-
-dask_option = setting(
-    "--dask", metavar="ADDRESS", callback=_check_dask, help="Build on this Dask scheduler's workers, not on this host."
-)
-
-
-def start_workers(count: int, dask: str | None, prepare: Callable[[], None]) -> "Workers":
-    if dask:
-        from anytimerec.builder.remote import DaskWorkers
-
-        return DaskWorkers(dask, prepare)
-    from anytimerec.builder.workers import LocalWorkers
-
-    return LocalWorkers(count, prepare)
 
 
 @click.command()

@@ -6,7 +6,7 @@ from anytimerec.events.limits import MAX_RESULTS, check_count, check_id
 from anytimerec.server.recommender import Recommender
 from anytimerec.store import histories, tenants
 from anytimerec.store.database import Database
-from anytimerec.store.search import items_by_id
+from anytimerec.store.items import named
 from anytimerec.v1 import recommender_pb2 as pb
 
 _RULES = {
@@ -30,7 +30,7 @@ def diagnose(database: Database, recommender: Recommender, request: pb.Recommend
     tenant = tenants.find(database, request.tenant)
 
     # 1. The catalogue.
-    if not (found := items_by_id(database, tenant, [check_id("item_id", item_id)])):
+    if not (found := named(database, tenant.id, [check_id("item_id", item_id)])):
         return Verdict("unknown_item", "no order and no catalogue entry has this id, and ids are case-sensitive")
     [item] = found
     if not item.available:
@@ -55,7 +55,7 @@ def diagnose(database: Database, recommender: Recommender, request: pb.Recommend
     if rank and rank <= request.limit:
         return Verdict("recommended", f"it is recommended, at rank {rank}", rank)
     if not rank and item.group_id:
-        for variant in items_by_id(database, tenant, ranked):
+        for variant in named(database, tenant.id, ranked):
             if variant.group_id == item.group_id:
                 return Verdict("variant", f"a list holds one item of a group, and {variant.item_id} ranks higher")
     place = f"it ranks {f'{rank:,}' if rank else f'below {MAX_RESULTS:,}'}, and the list holds {request.limit:,}"

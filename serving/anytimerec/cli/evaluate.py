@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from anytimerec.cli.importing import file_options
-from anytimerec.cli.options import config_option, json_option, print_json
+from anytimerec.cli.options import config_option, json_option, print_json, split_assignments
+from anytimerec.cli.reading import file_options
 
 if TYPE_CHECKING:
     from anytimerec.evaluation.results import Evaluation
@@ -27,7 +27,14 @@ if TYPE_CHECKING:
 @click.option(
     "--method", "methods", metavar="M", multiple=True, default=["auto"], show_default=True, help="Repeatable."
 )
-@click.option("--set", "overrides", metavar="NAME=VALUE", multiple=True, help="A setting for every method. Repeatable.")
+@click.option(
+    "--set",
+    "overrides",
+    callback=split_assignments,
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A setting for every method. Repeatable.",
+)
 @click.option("--curve", is_flag=True, help="Also measure quality against CPU, and the area under that curve.")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML page. Implies --curve.")
 @click.option("--cpu-seconds", type=click.FloatRange(0, 1e9, min_open=True), help="Stop each build at this budget.")
@@ -47,7 +54,7 @@ def evaluate(
     file: Path,
     split: str,
     methods: tuple[str, ...],
-    overrides: tuple[str, ...],
+    overrides: dict[str, str],
     curve: bool,
     report: Path | None,
     max_users: int,
@@ -71,7 +78,7 @@ def evaluate(
     from anytimerec.ingest.files.report import Report
     from anytimerec.model.settings import Settings
 
-    settings = [Settings.of(method, _pairs(overrides)) for method in dict.fromkeys(methods)]
+    settings = [Settings.of(method, overrides) for method in dict.fromkeys(methods)]
     given = {name: value for name, value in changes.items() if value is not None}
     protocol = replace(PROTOCOLS[split], max_users=max_users or None, **given)
     if report:
@@ -92,12 +99,6 @@ def evaluate(
     if report:
         report.write_text(html_page(evaluation, printable(file.name)), "utf-8")
         click.echo(printable(f"Wrote {report}"), err=True)
-
-
-def _pairs(overrides: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in override for override in overrides):
-        raise click.BadParameter("write NAME=VALUE, such as l2=500", param_hint="--set")
-    return dict(override.split("=", 1) for override in overrides)
 
 
 def _check_writable(report: Path, source: Path) -> None:

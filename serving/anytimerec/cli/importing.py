@@ -1,70 +1,21 @@
-"""`anytimerec import`, and the options that say how to read a file."""
+"""The `import` command."""
 
 import csv
-import functools
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from anytimerec.cli.options import Command, json_option, print_json, setting, store_options, tenant_option
+from anytimerec.cli.options import json_option, print_json, store_options, tenant_option
+from anytimerec.cli.reading import catalogue_options, file_options
 
 if TYPE_CHECKING:
     from anytimerec.ingest.files.report import Report
     from anytimerec.ingest.files.table import Options
     from anytimerec.store.store import Store
 
-_ORDER_COLUMNS = {
-    "user": "The customer's id. With this and every other column option, '' means none.",
-    "item": "The item's id.",
-    "order": "The order's id.",
-    "time": "When the order was placed.",
-    "quantity": "How many. A negative quantity is a return.",
-    "title": "The item's title.",
-    "status": "The order's status. Cancelled orders are skipped.",
-    "type": "Says 'return' on the rows that are returns.",
-}
-_CATALOGUE_COLUMNS = {
-    "categories": "In a catalogue: the item's categories.",
-    "price": "In a catalogue: the item's price.",
-    "available": "In a catalogue: a yes, a no, or a count of stock.",
-    "group": "In a catalogue: what the variants of one product share.",
-}
 _PRINTED_REJECTIONS = 20
-
-
-def _column_options(columns: dict[str, str], command: Command) -> Command:
-    for role, meaning in reversed(columns.items()):
-        command = setting(f"--{role}-column", metavar="NAME", help=meaning)(command)
-    return command
-
-
-def _check_encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    try:
-        "a".encode(name or "utf-8")
-    except (LookupError, UnicodeError):
-        raise click.BadParameter(f"there is no text encoding {name!r}") from None
-    return name
-
-
-def file_options(command: Command) -> Command:
-    """Pass the command `reading`, the `Options` for an order file."""
-
-    @setting("--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read 1/2/2027.")
-    @setting("--decimal", type=click.Choice([".", ","]), help="The mark before the decimals in 1,250.")
-    @setting("--encoding", metavar="NAME", callback=_check_encoding, help="Such as windows-1252 or shift_jis.")
-    @setting("--sheet", metavar="NAME", help="The sheet of an Excel workbook.")
-    @functools.wraps(command)
-    def with_reading(date_order: str, decimal: str, encoding: str, sheet: str, **options: Any) -> Any:
-        from anytimerec.ingest.files.table import Options
-
-        named = {role: options.pop(f"{role}_column", None) for role in _ORDER_COLUMNS | _CATALOGUE_COLUMNS}
-        columns = {role: name for role, name in named.items() if name is not None}
-        reading = Options(columns, options.pop("catalogue", None), date_order, decimal, encoding, sheet)
-        return command(reading=reading, **options)
-
-    return _column_options(_ORDER_COLUMNS, with_reading)
 
 
 @click.command("import")
@@ -74,7 +25,7 @@ def file_options(command: Command) -> Command:
 @click.option("--rejects", type=click.Path(dir_okay=False, path_type=Path), help="Write each rejection to this CSV.")
 @click.option("--catalogue/--orders", default=None, help="What the file holds, if its columns do not show it.")
 @file_options
-@functools.partial(_column_options, _CATALOGUE_COLUMNS)
+@catalogue_options
 @store_options
 @json_option
 def import_command(

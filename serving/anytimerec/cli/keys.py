@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
-from anytimerec.cli.options import json_option, print_json, store_options
+from anytimerec.cli.options import json_option, print_json, store_options, tenant_option
 
 if TYPE_CHECKING:
     from anytimerec.store.store import Store
@@ -17,7 +18,7 @@ def key() -> None:
 
 @key.command()
 @store_options
-@click.option("--tenant", default="", help="The one shop that the key reaches.")
+@tenant_option
 @click.option("--scope", type=click.Choice(["read", "write", "admin"]), help="Each includes those before it.")
 @click.option("--operator", is_flag=True, help="A key that administers every tenant and reads the metrics.")
 @json_option
@@ -27,9 +28,10 @@ def create(store: "Store", tenant: str, scope: str | None, operator: bool, as_js
     from anytimerec.server.json_mapping import to_dict
     from anytimerec.v1.admin_pb2 import CreateKeyRequest
 
-    if (tenant or scope) if operator else not scope:
+    names_tenant = click.get_current_context().get_parameter_source("tenant") is ParameterSource.COMMANDLINE
+    if (names_tenant or scope) if operator else not scope:
         raise click.UsageError("give either --tenant and --scope, or --operator")
-    made = Admin(store).create_key(CreateKeyRequest(tenant=tenant, scope=scope or "operator"))
+    made = Admin(store).create_key(CreateKeyRequest(tenant=tenant if scope else "", scope=scope or "operator"))
     if as_json:
         print_json(to_dict(made))
     else:

@@ -5,9 +5,12 @@ import json
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from anytimerec.store.store import Store
 
 Command = Callable[..., Any]
 
@@ -26,6 +29,9 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     except ValueError as error:
         raise click.BadParameter(f"{path} is not valid TOML: {error}") from None
     context.default_map = {key.replace("-", "_"): value for key, value in values.items()}
+    for option in context.command.params:
+        if option.multiple and isinstance(value := context.default_map.get(option.name or ""), str):
+            context.default_map[option.name or ""] = [value]
     if unknown := context.default_map.keys() - _setting_names(context.find_root().command):
         raise click.BadParameter(f"{path} has unknown settings: {', '.join(sorted(unknown))}")
 
@@ -67,6 +73,20 @@ def store_options(command: Command) -> Command:
         return command(store=store, **options)
 
     return with_store
+
+
+def split_assignments(_: click.Context, __: click.Parameter, assignments: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in assignment for assignment in assignments):
+        raise click.BadParameter("write NAME=VALUE, such as l2=500")
+    return dict(assignment.split("=", 1) for assignment in assignments)
+
+
+def check_exists(store: "Store") -> None:
+    """For a command that would seem to succeed on the empty database that it made in the wrong folder."""
+    from anytimerec.store.engines import Sqlite, engine_for
+
+    if isinstance(engine := engine_for(store.database_url), Sqlite) and not engine.path.exists():
+        raise click.ClickException(f"there is no database at {engine.path}: check --data-dir or --database")
 
 
 def print_json(document: object) -> None:

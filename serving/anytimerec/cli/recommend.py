@@ -53,10 +53,10 @@ def recommend(
 
 def _show(store: "Store", tenant: str, reply: "ItemList") -> None:
     from anytimerec.cli.terminal import print_table
-    from anytimerec.store import search, tenants
+    from anytimerec.store import items, tenants
 
     shop, item_ids = tenants.find(store.database, tenant), [item.item_id for item in reply.items]
-    titles = {item.item_id: item.title or "" for item in search.items_by_id(store.database, shop, item_ids)}
+    titles = {item.item_id: item.title or "" for item in items.named(store.database, shop.id, item_ids)}
     rows = [
         [item.item_id, titles.get(item.item_id, ""), f"{item.score:.4g}", item.source, ", ".join(item.because)]
         for item in reply.items

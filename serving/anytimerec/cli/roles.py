@@ -3,9 +3,9 @@
 import functools
 from typing import TYPE_CHECKING
 
-from anytimerec.cli.build import start_workers
 from anytimerec.cli.logs import configure_logging
 from anytimerec.cli.supervisor import Lifeline, Vitals
+from anytimerec.cli.workers import start_workers
 
 if TYPE_CHECKING:
     from anytimerec.ingest.settings import KafkaSettings

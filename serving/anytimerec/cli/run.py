@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from anytimerec.cli.build import dask_option, workers_option
 from anytimerec.cli.kafka import kafka_options
 from anytimerec.cli.options import setting, store_options
 from anytimerec.cli.serving import server_options
+from anytimerec.cli.workers import dask_option, workers_option
 
 if TYPE_CHECKING:
     from anytimerec.cli.supervisor import Supervisor
@@ -79,7 +79,8 @@ def service(
     server = replace(server, recommender="server" in wanted)
     tenants.find(store.database, tenants.DEFAULT)
     check_can_listen(store, server)
-    store.files.create()
+    if "builder" in wanted:
+        store.files.create()
     store.database.close()
 
     serving = partial(roles.server, store, server)

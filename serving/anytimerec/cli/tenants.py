@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from anytimerec.cli.options import Command, json_option, print_json, store_options
+from anytimerec.cli.options import Command, json_option, print_json, split_assignments, store_options
 
 if TYPE_CHECKING:
     from anytimerec.store.store import Store
@@ -22,18 +22,23 @@ def _plan_options(command: Command) -> Command:
     @click.option("--per", type=click.Choice(["minute", "hour", "day", "month"]), help="The period; at first, hour.")
     @click.option("--price-per-cpu-hour", metavar="PRICE|none", help="What the usage report charges.")
     @click.option("--method", help="How to recommend. A new tenant has auto.")
-    @click.option("--set", "assignments", metavar="NAME=VALUE", multiple=True, help="A setting. NAME= resets it.")
+    @click.option(
+        "--set",
+        "settings",
+        callback=split_assignments,
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A setting. NAME= resets it.",
+    )
     @click.option("--requests-per-second", metavar="N|none", help="The limit on the request rate.")
     @click.option("--max-rows", metavar="N|none", help="The limit on stored order lines plus items.")
     @functools.wraps(command)
-    def with_plan(assignments: tuple[str, ...], **options: Any) -> Any:
+    def with_plan(**options: Any) -> Any:
         given = {name: options.pop(name) for name in ("cpu_seconds", "fee", "per", "method", *_LIMITS)}
         fields = {name: value for name, value in given.items() if value is not None}
         for name in fields.keys() & _LIMITS:
             fields[name] = _number_or_none(name, fields[name])
-        if not all("=" in assignment for assignment in assignments):
-            raise click.BadParameter("write NAME=VALUE", param_hint="--set")
-        return command(fields=fields, settings=dict(assignment.split("=", 1) for assignment in assignments), **options)
+        return command(fields=fields, **options)
 
     return with_plan
 

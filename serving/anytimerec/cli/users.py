@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from anytimerec.cli.options import json_option, print_json, store_options, tenant_option
+from anytimerec.cli.options import check_exists, json_option, print_json, store_options, tenant_option
 from anytimerec.events.limits import check_id
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def export(store: "Store", tenant: str, user_id: str, as_json: bool) -> None:
     from anytimerec.events.lines import UNDATED, UNIT, USER
     from anytimerec.store import buyers, histories, items, tenants
 
+    check_exists(store)
     database = store.database
     with database.snapshot():
         shop = tenants.find(database, tenant)
@@ -74,6 +75,7 @@ def erase(store: "Store", tenant: str, user_id: str, compact: bool, as_json: boo
     from anytimerec.store.clock import now_ms
     from anytimerec.v1.recommender_pb2 import RecordRequest
 
+    check_exists(store)
     shop = tenants.find(store.database, tenant)
     lines = histories.of_user(store.database, shop, check_id("user_id", user_id))
     cutoff_ms = int(lines["time_ms"].max(initial=now_ms()))  # local times, read as UTC, can lie hours ahead

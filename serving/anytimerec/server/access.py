@@ -4,7 +4,8 @@ from anytimerec.server.connections import Connections
 from anytimerec.server.errors import ForbiddenError, UnauthenticatedError
 from anytimerec.server.freshness import Copy
 from anytimerec.server.relay import step_aside
-from anytimerec.store import keys
+from anytimerec.store import keys, tenants
+from anytimerec.store.database import Database
 from anytimerec.store.keys import OPERATOR, SCOPES, Key
 from anytimerec.store.tenants import DEFAULT, Tenant
 
@@ -64,3 +65,9 @@ def check_owner(key: Key, tenant: Tenant) -> None:
     """A name can pass to a new tenant, which the keys of the deleted one must not reach."""
     if key.tenant_id is not None and key.tenant_id != tenant.id:
         raise UnauthenticatedError("the key's tenant was deleted")
+
+
+def tenant_for(database: Database, key: Key, scope: str, name: str) -> Tenant:
+    tenant = tenants.find(database, permit(key, scope, name))
+    check_owner(key, tenant)
+    return tenant

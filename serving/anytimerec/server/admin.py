@@ -7,7 +7,7 @@ import msgspec
 from google.protobuf.json_format import MessageToDict
 
 from anytimerec.events.limits import InvalidInputError
-from anytimerec.server.access import TRUSTED, check_owner, permit
+from anytimerec.server.access import TRUSTED, permit, tenant_for
 from anytimerec.store import keys, tenants, versions
 from anytimerec.store.clock import now_ms
 from anytimerec.store.keys import ADMIN, OPERATOR, Key
@@ -27,14 +27,14 @@ class Admin:
         return _tenant_message(tenants.create(self._database, request.tenant, **_fields(request.plan)))
 
     def get_tenant(self, request: pb.GetTenantRequest, key: Key = TRUSTED) -> pb.Tenant:
-        return _tenant_message(self._tenant(key, ADMIN, request.tenant))
+        return _tenant_message(tenant_for(self._database, key, ADMIN, request.tenant))
 
     def list_tenants(self, _: pb.ListTenantsRequest, key: Key = TRUSTED) -> pb.ListTenantsResponse:
         permit(key, OPERATOR)
         return pb.ListTenantsResponse(tenants=map(_tenant_message, tenants.every(self._database)))
 
     def update_tenant(self, request: pb.UpdateTenantRequest, key: Key = TRUSTED) -> pb.Tenant:
-        tenant, defaults = self._tenant(key, OPERATOR, request.tenant), msgspec.structs.asdict(Plan())
+        tenant, defaults = tenant_for(self._database, key, OPERATOR, request.tenant), msgspec.structs.asdict(Plan())
         if not defaults.keys() >= set(request.clear):
             raise InvalidInputError(f"clear names fields of the plan: {', '.join(defaults)}")
         fields = {name: defaults[name] for name in request.clear} | _fields(request.plan)
@@ -43,7 +43,7 @@ class Admin:
         return _tenant_message(tenant)
 
     def delete_tenant(self, request: pb.DeleteTenantRequest, key: Key = TRUSTED) -> pb.DeleteTenantResponse:
-        tenant = self._tenant(key, OPERATOR, request.tenant)
+        tenant = tenant_for(self._database, key, OPERATOR, request.tenant)
         if not request.tenant:
             raise InvalidInputError("tenant is required")
         versions.delete_tenant(self._store, tenant.id)
@@ -53,14 +53,16 @@ class Admin:
     def create_key(self, request: pb.CreateKeyRequest, key: Key = TRUSTED) -> pb.Key:
         is_operator = request.scope == OPERATOR
         permit(key, OPERATOR if is_operator else ADMIN)
-        tenant_id = None if is_operator and not request.tenant else self._tenant(key, ADMIN, request.tenant).id
+        tenant_id = (
+            None if is_operator and not request.tenant else tenant_for(self._database, key, ADMIN, request.tenant).id
+        )
         made, secret = keys.create(self._database, request.scope, tenant_id, now_ms())
         self._changed(made.tenant or "")
         return _key_message(made, secret)
 
     def list_keys(self, request: pb.ListKeysRequest, key: Key = TRUSTED) -> pb.ListKeysResponse:
         is_all = key.scope == OPERATOR and not request.tenant
-        tenant_id = None if is_all else self._tenant(key, ADMIN, request.tenant).id
+        tenant_id = None if is_all else tenant_for(self._database, key, ADMIN, request.tenant).id
         return pb.ListKeysResponse(keys=map(_key_message, keys.every(self._database, tenant_id)))
 
     def revoke_key(self, request: pb.RevokeKeyRequest, key: Key = TRUSTED) -> pb.Key:
@@ -68,11 +70,6 @@ class Admin:
         revoked = keys.revoke(self._database, request.id, now_ms(), key.tenant_id)
         self._changed(revoked.tenant or "")
         return _key_message(revoked)
-
-    def _tenant(self, key: Key, scope: str, name: str) -> Tenant:
-        tenant = tenants.find(self._database, permit(key, scope, name))
-        check_owner(key, tenant)
-        return tenant
 
 
 def _fields(plan: pb.Plan) -> dict[str, Any]:

@@ -65,8 +65,9 @@ class Stretch:
 class Lane:
     """In company, a tenant's calls are spaced so that they take only its share of the worker's time."""
 
-    def __init__(self, crowd: Crowd, tenant: str) -> None:
-        self._crowd, self._tenant = crowd, tenant
+    def __init__(self, crowd: Crowd, tenant: str, blocks: bool = False) -> None:
+        """Calls that `blocks` can wait long for the database, so they are counted even when the tenant is alone."""
+        self._crowd, self._tenant, self._blocks = crowd, tenant, blocks
         self._lock = threading.Lock()
         self._calls = 0  # waiting or running
         self._free_s = 0.0  # when the next call may start
@@ -74,7 +75,8 @@ class Lane:
         self._stretch = Stretch()
 
     def run(self, work: Callable[[], _Result]) -> _Result:
-        if not self._crowd.meets(self._tenant, now_s := time.monotonic()):
+        in_company = self._crowd.meets(self._tenant, now_s := time.monotonic())
+        if not (in_company or self._blocks):
             return work()
         with self._lock:
             if self._calls >= MAX_WAITING:
@@ -91,7 +93,7 @@ class Lane:
             cpu_s, taken_s = time.thread_time() - started_cpu_s, working_s() - started_s
             with self._lock:
                 self._stretch.observe(cpu_s, taken_s)
-                spacing_s = (cpu_s + _TRANSPORT_S) * self._stretch.factor / self._crowd.share
+                spacing_s = (cpu_s + _TRANSPORT_S) * self._stretch.factor / self._crowd.share * in_company
                 self._calls, self._spacing_s = self._calls - 1, spacing_s
                 self._free_s += spacing_s - guess_s
 

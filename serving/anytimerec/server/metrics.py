@@ -76,9 +76,9 @@ def _tenants(database: Database) -> list[Metric]:
             build = ledger.build(database, tenant.id)
         except NotFoundError:  # deleted meanwhile
             continue
-        name, spent_us = tenant.name, ledger.spending(database, tenant, at_ms).from_budget_us
+        name, spending = tenant.name, ledger.spending(database, tenant, at_ms)
         limit.add_metric([name], tenant.plan.cpu_seconds)
-        remaining.add_metric([name], max(0, pacing.budget_us(tenant) - spent_us) / US_PER_S)
+        remaining.add_metric([name], pacing.balance_us(tenant, spending) / US_PER_S)
         behind.add_metric([name], build.has_work(tenant))
         failures.add_metric([name], build.failures)
         version.add_metric([name], tenant.model_version)

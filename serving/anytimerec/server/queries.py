@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-import numpy as np
-
 from anytimerec.events.limits import MAX_BASKET_ITEMS, MAX_RESULTS, InvalidInputError, check_count, check_id
 from anytimerec.model.model import JACCARD, TOGETHER
-from anytimerec.model.ranking import Items, Ranking
+from anytimerec.model.ranking import NO_ITEMS, Items, Ranking
 from anytimerec.model.scorer import Profile
 from anytimerec.server import profiles, rules
 from anytimerec.server.errors import OutdatedError
@@ -25,7 +23,6 @@ DEFAULT_LIMIT = 10
 MAX_OFFSET = 10_000
 
 _DEEPEST_QUICK = 200
-_NO_ITEMS = np.zeros(0, np.int32)
 
 
 class Page:
@@ -35,8 +32,6 @@ class Page:
 
     def __init__(self, shop: Shop, request: ListRequest, reply: pb.ItemList) -> None:
         limit, offset = request.limit or DEFAULT_LIMIT, request.offset
-        if not shop.is_queried:
-            shop.open_for_queries()
         if offset + limit > _DEEPEST_QUICK or request.explain or request.boosts:
             check_count("results", limit, MAX_RESULTS)
             check_count("offset", offset, MAX_OFFSET)
@@ -73,7 +68,7 @@ class Page:
 
 def recommend(shop: Shop, request: pb.RecommendRequest, reply: pb.ItemList, known: Profile | None = None) -> Page:
     """`known` is the user's profile, if the caller has read it already."""
-    page, profile, basket = Page(shop, request, reply), profiles.NOBODY, _NO_ITEMS
+    page, profile, basket = Page(shop, request, reply), profiles.NOBODY, NO_ITEMS
     if request.item_ids:
         basket = page.basket(rules.checked("item_ids", request.item_ids, MAX_BASKET_ITEMS))
     if user_id := check_id("user_id", request.user_id):

@@ -31,7 +31,7 @@ class Shop(Copy):
         self.tenant, self.connections = tenant, shops.connections
         self.catalogue = Catalogue()
         self.models = ModelSlot(shops.store.files, shops.connections, shops.loaders)
-        self.queries, self.writes = Lane(shops.crowd, tenant.id), Lane(shops.crowd, tenant.id)
+        self.queries, self.writes = Lane(shops.crowd, tenant.id), Lane(shops.crowd, tenant.id, blocks=True)
         self.rate_limit = RateLimit(shops.settings.workers)
         self.used_s = monotonic()
         self.is_queried = False  # a shop that only records events needs no catalogue and no model

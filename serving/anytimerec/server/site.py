@@ -11,9 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from anytimerec.events.limits import MAX_MESSAGE_BYTES
-from anytimerec.server.access import TRUSTED, Keyring, check_owner, permit
+from anytimerec.server.access import TRUSTED, Keyring, tenant_for
 from anytimerec.server.errors import Failure, ForbiddenError, failure
-from anytimerec.store import tenants
 from anytimerec.store.keys import Key
 from anytimerec.store.store import Store
 from anytimerec.store.tenants import Tenant
@@ -41,9 +40,7 @@ class Site:
 
     def tenant(self, key: Key, scope: str, name: str) -> Tenant:
         """Read the named tenant, if the key may act on it with this scope. Call it inside `run`."""
-        tenant = tenants.find(self.store.database, permit(key, scope, name))
-        check_owner(key, tenant)
-        return tenant
+        return tenant_for(self.store.database, key, scope, name)
 
 
 def json_response(document: object, status: int = 200) -> web.Response:

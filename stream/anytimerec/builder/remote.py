@@ -129,6 +129,8 @@ class DaskWorkers:
         elif seat.warming.done() and isinstance(error := seat.warming.exception(), ImportError):
             log.error("a Dask worker is left unused: it cannot run slices", worker=seat.address, error=str(error))
             refused.add(seat.address)
+        elif seat.warming.done() and (error := seat.warming.exception()):
+            log.error("a Dask worker failed to warm up", worker=seat.address, error=repr(error))
         return not (seat.task.done() and seat.task.exception())
 
 

@@ -69,6 +69,6 @@ def _turn(candidate: Candidate, length_us: int, at_ms: int) -> Turn:
         usable_us = balance_us = grant.left_us
     else:
         usable_us = pacing.credit_us(tenant, build, spending, at_ms)
-        balance_us = pacing.budget_us(tenant) - spending.from_budget_us
+        balance_us = pacing.balance_us(tenant, spending)
     cpu_us = usable_us if usable_us < 1.25 * length_us else length_us  # a small remainder would be of no use alone
     return Turn(build, cpu_us, balance_us, grant.id if grant else None)

@@ -9,12 +9,12 @@ import structlog
 
 from anytimerec.builder.shops import OutOfCpuError, Shop, Shops
 from anytimerec.model import format as model_format
-from anytimerec.model.format import CorruptModelError
+from anytimerec.model.format import CorruptModelError, NewerModelError
 from anytimerec.model.model import Model
 from anytimerec.model.settings import Settings
 from anytimerec.store import histories, ledger, pacing, tenants, versions
 from anytimerec.store.clock import now_ms
-from anytimerec.store.errors import NotFoundError
+from anytimerec.store.errors import NotFoundError, UnavailableError
 from anytimerec.store.ledger import US_PER_S, Outcome
 from anytimerec.store.store import Store
 from anytimerec.store.tenants import Tenant
@@ -48,7 +48,13 @@ def run_slice(job: Job) -> Outcome:
         outcome = Outcome({}, overhead_us=2 * job.cpu_us)
     except Exception as error:
         log.exception("slice failed", tenant_id=job.tenant_id)
-        outcome = Outcome({}, error=f"{type(error).__name__}: {error}")
+        # Any of the tenant's keys can read this, so hosts and paths are left to the log.
+        cause = (
+            str(error).partition(":")[0]
+            if isinstance(error, UnavailableError | NewerModelError)
+            else type(error).__name__
+        )
+        outcome = Outcome({}, error=f"{cause}: the builder's log has more")
     return outcome._replace(cpu_us={stage: round(cpu_s * US_PER_S) for stage, cpu_s in meter.cpu_s.items()})
 
 
@@ -82,7 +88,7 @@ def _run(job: Job, meter: Meter) -> Outcome:
     working = Allowance.of(allowance.left_s - held_s, job.threads)
     progress = advance(previous, purchases, ladder, working, changed if has_news else None, meter)
     if not (has_news or progress.work_s or progress.complete):  # the next piece of work needs a longer slice
-        return Outcome({}, overhead_us=job.cpu_us)
+        return Outcome({}, overhead_us=2 * job.cpu_us)
 
     # 3. Write the file. The builder publishes it when it settles.
     with meter.charging("publish"):

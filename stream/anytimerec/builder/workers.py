@@ -10,6 +10,8 @@ from anytimerec.builder import process
 from anytimerec.builder.slices import Job, run_slice
 from anytimerec.store.ledger import Outcome
 
+_MAX_FAILED_STARTS = 3
+
 
 class Workers(Protocol):
     shares_memory: bool  # so that one slice can use the seats of idle workers, as threads
@@ -47,13 +49,16 @@ class LocalWorkers:
     shares_memory = True
 
     def __init__(self, count: int, prepare: Callable[[], None]) -> None:
-        self._prepare = prepare
+        self._prepare, self._failed_starts = prepare, 0
         self._workers = [_Worker(prepare) for _ in range(count)]
 
     def idle(self) -> int:
         for n, worker in enumerate(self._workers):
             if worker.task.done() and (worker.task.exception() or not worker.process.is_alive()):
                 worker.kill()
+                self._failed_starts = 0 if worker.tenants or not worker.task.exception() else self._failed_starts + 1
+                if self._failed_starts > _MAX_FAILED_STARTS * len(self._workers):
+                    raise RuntimeError("build workers keep dying as they start") from worker.task.exception()
                 self._workers[n] = _Worker(self._prepare)
         return sum(worker.task.done() for worker in self._workers)
 

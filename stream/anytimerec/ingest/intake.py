@@ -13,7 +13,7 @@ from anytimerec.store import items, tenants, traffic
 from anytimerec.store.clock import now_ms
 from anytimerec.store.database import Database
 from anytimerec.store.errors import NotFoundError
-from anytimerec.store.items import ItemUpdate
+from anytimerec.store.items import ItemUpdate, named
 from anytimerec.store.recording import record as record_changes
 from anytimerec.store.tenants import Tenant
 
@@ -99,8 +99,7 @@ class Intake:
         """Refuse here what `items.update` would refuse later, when it would take the other records with it."""
         if (room := share.tenant.room) is not None:
             item_ids = {update.item_id for update in updates} - share.new_item_ids
-            sql = "SELECT item_id FROM items WHERE tenant = ? AND item_id IN (...)"
-            new = item_ids - {row[0] for row in self._database.rows_among(sql, share.tenant.id, keys=list(item_ids))}
+            new = item_ids - {item.item_id for item in named(self._database, share.tenant.id, list(item_ids))}
             if new and len(share.new_item_ids) + len(new) > room:
                 raise InvalidInputError("the tenant's stored-data limit is reached")
             share.new_item_ids |= new

@@ -16,7 +16,7 @@ from anytimerec.events.limits import MAX_RESULTS, check_id
 from anytimerec.server import json_mapping
 from anytimerec.server.dashboard import reports
 from anytimerec.server.site import Site, json_response
-from anytimerec.store import search, status, tenants
+from anytimerec.store import items, search, status, tenants
 from anytimerec.store.clock import now_ms
 from anytimerec.store.keys import ADMIN, OPERATOR, READ, Key
 
@@ -109,4 +109,4 @@ def _search(site: Site, key: Key, request: _Request) -> dict[str, Any]:
 def _items(site: Site, key: Key, request: _Request) -> dict[str, Any]:
     tenant = site.tenant(key, READ, request.tenant)
     item_ids = [check_id("item_ids", item_id) for item_id in request.item_ids]
-    return {"items": list(map(reports.item, search.items_by_id(site.store.database, tenant, item_ids)))}
+    return {"items": list(map(reports.item, items.named(site.store.database, tenant.id, item_ids)))}
