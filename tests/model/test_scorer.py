@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from anytimerec.evaluation.synthetic import generate
+from anytimerec.model.blend import SALES, Traits
 from anytimerec.model.model import JACCARD, SLIM, TRENDING, Model
 from anytimerec.model.ranking import NO_GROUP, Shelf
 from anytimerec.model.scorer import Profile, Scorer
@@ -113,6 +114,27 @@ def test_of_two_equal_neighbors_the_rising_one_comes_first():
         lines += [(20 + n, rising, NOW_S - n) for n in range(20)] + [(40 + n, fading, 1 + n) for n in range(20)]
         scorer, shelf = built(lines)
         assert scorer.recommend(profile((0, NOW_S)), shelf, 2).items.tolist() == [rising, fading]
+
+
+@pytest.mark.parametrize(("days_ago", "expected"), [(0, [100, 1]), (1_000, [1])])
+def test_a_new_item_outranks_a_neighbor_only_while_it_surges(days_ago, expected):
+    lines = [(n, 2 * (n % 50) + k, NOW_S - DAY_S - n * 10_000) for n in range(20_000) for k in (0, 1)]
+    lines += [(20_000 + n, 100, NOW_S - days_ago * DAY_S) for n in range(50)]
+    scorer, shelf = built(lines)
+    assert scorer.recommend(profile((0, NOW_S)), shelf, len(expected)).items.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("usual", "risen", "surging"),
+    [(1, 60, True), (1_000, 60_000, True), (0.05, 3, False), (1_000, 1_500, False)],
+    ids=["a promotion", "the same in a huge shop", "a few lucky sales", "a mild rise in a huge shop"],
+)
+def test_a_surge_needs_many_sales_and_a_share_of_the_shop(usual, risen, surging):
+    sales = np.full((1_000, 6), 200 * usual, np.float32)
+    sales[:, 3], sales[0, 3] = usual, risen
+    surges = Traits.of(Model(Settings("auto"), len(sales), arrays={SALES: sales})).surges
+    assert surges[0] > 1 if surging else surges[0] < 0.01
+    assert not surges[1:].any()
 
 
 def test_a_stranger_gets_labelled_fallbacks():

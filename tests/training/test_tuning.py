@@ -127,6 +127,13 @@ def test_the_incumbent_competes_only_on_purchases_that_it_never_saw(monkeypatch,
     assert Choices.of(build(purchases_of(grown), model, NEWS).model) == (own if competes else Choices())
 
 
+@pytest.mark.parametrize(("standard_errors", "adopted"), [(2, {"prior", "again"}), (-1, {"again"}), (-3, set())])
+def test_a_fit_for_new_items_must_win_and_one_for_repeats_must_not_clearly_lose(monkeypatch, standard_errors, adopted):
+    monkeypatch.setattr(Quality, "beats", lambda _, __, needed: standard_errors > needed)
+    blend = Choices.of(build(purchases_of(SHOP)).model).blend
+    assert {part for part in ("prior", "again") if blend[part] != DEFAULT[part]} == adopted
+
+
 def test_a_date_in_the_far_future_moves_no_window():
     times_ms = SHOP.times_ms.copy()
     times_ms[-1] = 4 * 10**12

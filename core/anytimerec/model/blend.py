@@ -2,6 +2,7 @@
 
     score = exp(lift · x) · Σᵢ (eˢᵗᵉᵃᵈʸ + eʳᵉᶜᵉⁿᵗ · freshnessᵢ) · Wᵢⱼ / nᵈᵃᵐᵖⁱⁿᵍ     over the user's n items
           + typical share · exp(prior · (1, x))
+          + surge
           + exp(again · (1, x, habits))                                      if the user owns j
 
 Every input is relative to the shop's own level, so that one set of defaults suits shops of any size.
@@ -40,6 +41,10 @@ _HALF_PRIOR_LINES = 2_000  # in a shop of few lines, a lucky item's large share 
 _SALES_SMOOTHING, _REBUY_SMOOTHING = 2, 10  # sales and buyers at the shop's average, added to every item
 _FEW_REBUYS, _YOUNGEST_AGE = 0.01, 0.03  # smaller differences than these mean little
 
+# An item surges once its recent sales exceed its usual ones by about this many, and this share of the shop's.
+_SURGE_SALES, _SURGE_SHARE = 20, 0.01
+_SURGE_WEIGHT, _SURGE_STEEPNESS = 100, 4
+
 
 class Choices(NamedTuple):
     """What validation has favoured for one shop."""
@@ -62,6 +67,7 @@ class Traits(NamedTuple):
 
     values: Floats
     typical_shares: Floats  # for each item that has sold, the market share of the item in a typical purchase
+    surges: Floats
 
     @classmethod
     def of(cls, model: Model) -> "Traits":
@@ -78,13 +84,14 @@ class Traits(NamedTuple):
             (ages + _YOUNGEST_AGE) / (ages.max() + _YOUNGEST_AGE),
         ]
         values = np.stack([np.ones_like(buyers), *np.log(ratios)], axis=1)
-        return cls(values, (buyers > 0) * np.float32(typical_buyers / all_buyers / (1 + _HALF_PRIOR_LINES / all_lines)))
+        typical_share = np.float32(typical_buyers / all_buyers / (1 + _HALF_PRIOR_LINES / all_lines))
+        return cls(values, (buyers > 0) * typical_share, _surges(recent[0], lines / all_lines))
 
     def lifts(self, blend: Blend) -> Floats:
         return power(self.values[:-1, 1:], blend["lift"])
 
     def prior(self, blend: Blend) -> Floats:
-        return self.typical_shares[:-1] * power(self.values[:-1], blend["prior"])
+        return self.typical_shares[:-1] * power(self.values[:-1], blend["prior"]) + self.surges[:-1]
 
     def of_owned(self, profile: Profile, eras: Eras) -> tuple[Items, Floats]:
         """The items that a user owns. Each has its traits, and then the logarithms of how often the user bought it,
@@ -93,6 +100,16 @@ class Traits(NamedTuple):
         owned, facts = habits(*profile, eras.ends_s, recency(eras))
         breadth = np.full((len(owned), 2), [len(owned), len(profile.items) / max(len(owned), 1)], np.float32)
         return owned, np.hstack([self.values.take(owned, 0, mode="clip"), np.log(facts), np.log(breadth)])
+
+
+def _surges(recent: Floats, usual_shares: Floats) -> Floats:
+    """Next to nothing for most items. For one whose promotion has just begun, and which so has few buyers and no
+    neighbors yet, enough to outrank what a history suggests. It is not fitted, since most windows hold no surge.
+    """
+    all_recent = max(float(recent.sum()), 1)
+    excess = np.maximum(recent - usual_shares * all_recent, 0)
+    clarity = (excess / (excess + max(_SURGE_SALES, _SURGE_SHARE * all_recent))) ** _SURGE_STEEPNESS
+    return np.asarray(_SURGE_WEIGHT * clarity * excess / all_recent, np.float32)
 
 
 def recency(eras: Eras) -> Floats:

@@ -40,8 +40,8 @@ class Term(NamedTuple):
     inputs: dict[str, Floats]
 
     def value(self, blend: dict[str, Floats]) -> Floats:
-        exponents: Any = sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items())
-        return np.asarray(self.base * np.exp(exponents))
+        exponents = sum(np.einsum("uck,k->uc", x, blend[part]) for part, x in self.inputs.items())
+        return self.base * np.exp(np.asarray(exponents, np.float32))
 
 
 class Examples(NamedTuple):
@@ -85,6 +85,7 @@ def examples(fold: Fold, scorer: Scorer, repeats: bool, allowance: Allowance) ->
         Term(sums[..., 0].copy(), {"steady": one} | shared),
         Term(sums[..., 1].copy(), {"recent": one} | shared),
         Term(traits.typical_shares[lists], {"prior": of_items}),
+        Term(traits.surges[lists], {}),
     ]
     return Examples([*terms, Term(habits[..., 0].copy(), {"again": habits})] if repeats else terms, hits)
 

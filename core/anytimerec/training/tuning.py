@@ -34,6 +34,8 @@ _HEAD_START = 0.8  # tuning waits until the items of this share of all purchases
 
 # Evidence, in standard errors. A fitted blend is usually better and costs nothing. A new model has to be trained.
 _BLEND_EVIDENCE, _MODEL_EVIDENCE = 1.0, 2.0
+# Habits change slowly, so a fit to two windows says more of them than a verdict on one. Only a clear loss stops it.
+_REPEATS_EVIDENCE = -2.0
 
 # Generous costs of what cannot stop part of the way, and the least time for each of a step's users.
 _SETUP_S_PER_LINE, _SETUP_S_PER_WEIGHT, _S_PER_USER = 1e-7, 5e-8, 2e-4
@@ -145,7 +147,7 @@ class TuningStage(Stage):
         if not step.repeats:
             scorers += [Scorer(replace(trial, settings=Settings(method))) for method in ("bestsellers", "trending")]
         held, new, *plain = fold.measure(scorers, step.repeats, allowance)
-        if new.beats(held, _BLEND_EVIDENCE):
+        if new.beats(held, _REPEATS_EVIDENCE if step.repeats else _BLEND_EVIDENCE):
             self._round.champion, held = champion._replace(blend=fitted), new
         else:
             self._round.fits = {part: fits for part, fits in self._round.fits.items() if part not in parts}
