@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewPartitions
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
+from anytimerec.ingest.reader import SILENCE_MS
 from anytimerec.store import builders, offsets, versions
 from anytimerec.store.clock import now_ms
 from benchmarks.faults.audit import events_from_kafka
@@ -153,6 +154,7 @@ class Faults:
                 cluster.kafka.admin("delete_topics", [TOPIC])
                 cluster.kafka.create_topic(TOPIC, PARTITIONS)
                 traffic.publish(self._random.choice([10, min(4 * longest, 3_000)]))
+                time.sleep(SILENCE_MS / 1000 - 1)  # after a shorter pause the consumers do not look
             eventually(lambda: events_from_kafka(cluster.database) >= len(traffic.published))
 
     def _any_host(self):

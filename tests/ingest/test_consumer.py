@@ -62,11 +62,14 @@ def test_kill_9_in_mid_stream_loses_and_repeats_nothing(kafka, store, database, 
 
 def test_the_database_decides_where_reading_starts_and_kafka_only_hears_of_it(kafka, store, database, tenant):
     settings = settings_for(kafka.address, topic := kafka.create_topic())
-    kafka.publish(topic, purchases("A", 5))
+    kafka.publish(topic, purchases("A", 3))
     with Ingest(store, settings):
+        eventually(lambda: counted(database) == 3)
+        saved = offsets.get(database, topic, 0)
+        kafka.publish(topic, purchases("B", 2))
         committed = partial(kafka.admin, "list_consumer_group_offsets", settings.group)
         eventually(lambda: [one.offset for one in committed().values()] == [5])
-        database.run("UPDATE offsets SET next_offset = 3, fingerprint = ?", b"")  # as restoring a backup would
+        offsets.move(database, offsets.get(database, topic, 0), saved)  # as restoring a backup would
         eventually(lambda: counted(database) == 7)
     database.run("DELETE FROM offsets")
     with Ingest(store, settings):
@@ -152,6 +155,19 @@ def test_a_loss_counts_in_an_added_partition_and_not_before_the_first_read(kafka
         with Ingest(store, settings):
             eventually(lambda partition=partition: counted(database) == 3 * partition)
     assert [position.lost_records for position in offsets.every(database)] == [0, 0, 2]
+
+
+def test_a_recreated_topic_is_noticed_when_retention_had_left_no_record_to_check(kafka, store, database):
+    settings = settings_for(kafka.address, topic := kafka.create_topic())
+    kafka.publish(topic, purchases("A", 5))
+    kafka.admin("delete_records", {TopicPartition(topic, 0): RecordsToDelete(5)})
+    with Ingest(store, settings):
+        eventually(lambda: read_so_far(database) == 5)
+    kafka.admin("delete_topics", [topic])
+    kafka.publish(kafka.create_topic(topic), purchases("B", 8))
+    with Ingest(store, settings):
+        eventually(lambda: read_so_far(database) == 8)
+    assert counted(database) == 8
 
 
 def test_a_standby_is_ready_and_takes_over(kafka, store, database):

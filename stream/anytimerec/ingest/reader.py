@@ -142,15 +142,15 @@ class Reader:
                 self._committed = reached
 
     def _place(self) -> None:
-        """Seek to the last record that was stored, so that its fingerprint can be checked."""
+        """Seek to the last record that was stored, to check its fingerprint, or to 0 if the log should hold none."""
         if self._must_rewind or assignment_of(self.consumer) is not self._assignment:
             self._must_rewind, self._assignment, self._cursors = False, assignment_of(self.consumer), {}
         now = now_ms()
         for partition in self.consumer.assignment():
             if partition not in self._cursors or now - self._cursors[partition].heard_ms > SILENCE_MS:
                 stored = offsets.starting_point(self._database, *partition)
-                self._cursors[partition] = _Cursor(stored, now, now, verified=not stored.fingerprint)
-                self.consumer.seek(partition, stored.last_offset if stored.fingerprint else max(stored.next_offset, 0))
+                self._cursors[partition] = _Cursor(stored, now, now, verified=stored.next_offset <= 0)
+                self.consumer.seek(partition, stored.last_offset if stored.fingerprint else 0)
 
     async def _take_turns(self, fetched: dict[TopicPartition, list[Record]], timeout_s: float) -> None:
         """Wait for a record, then fill `fetched` from each partition in turn, so that no backlog holds up the rest."""
@@ -169,12 +169,18 @@ class Reader:
     async def _advance(self, partition: TopicPartition, records: list[Record]) -> Stretch:
         cursor = self._cursors[partition]
         start = cursor.position
+        if now_ms() - cursor.heard_ms > SILENCE_MS:  # the process stood still, so the next read must check the log
+            return Stretch(start, start)
         cursor.heard_ms = max(cursor.heard_ms, self.consumer.last_poll_timestamp(partition) or 0)
         if not records and cursor.heard_ms == cursor.placed_ms:
             return Stretch(start, start)
         reached, log_end = await self.consumer.position(partition), self.consumer.last_stable_offset(partition)
 
-        if not cursor.verified:
+        if not cursor.verified and not start.fingerprint:
+            if log_end < start.next_offset or (records and records[0].offset < start.next_offset):
+                return self._start_over(partition)
+            cursor.verified = reached >= start.next_offset
+        elif not cursor.verified:
             if reached == start.last_offset < log_end:  # the record to check is on its way
                 return Stretch(start, start)
             if not records or fingerprint(records[0]) != start.fingerprint:
