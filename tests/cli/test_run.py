@@ -63,7 +63,7 @@ def test_a_role_that_is_killed_comes_back(service, role):
     victim.kill()
     eventually(lambda: gone(family) and len(service.starts(role)) == 2 and service.get("/healthz"))
     service.call("record", events=[buy(f"{role}{n}", role, "lid") for n in range(3)])
-    eventually(lambda: service.call("similar-items", item_id=role, limit=1)["items"][0]["source"].endswith("MODEL"))
+    eventually(lambda: service.call("similar-items", item_id=role, limit=1)["items"][0]["source"] == "model")
     assert '"role died"' in service.log.read_text()
 
 
