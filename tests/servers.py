@@ -189,7 +189,8 @@ class DaskScheduler(Server):
     def worker(self, *options):
         defaults = ["--host=127.0.0.1", "--nthreads=1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
         scratch = f"--local-directory={self.log.parent}"
-        command = [sys.executable, "-m", "dask", "worker", self.address, *defaults, scratch, *options]
+        unprofiled = ["env", "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False"]  # as the manual advises
+        command = [*unprofiled, sys.executable, "-m", "dask", "worker", self.address, *defaults, scratch, *options]
         return Server(self.log.with_name("dask-worker.log"), command, lambda: True)
 
 
