@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 import time
 from collections.abc import Iterator
 
@@ -95,5 +96,6 @@ def two_workers() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    rows = (row for part in (beside_rtrec, slicing, two_workers, large_shop) for row in part())
+    parts = {part.__name__: part for part in (beside_rtrec, slicing, two_workers, large_shop)}
+    rows = (row for name in sys.argv[1:] or parts for row in parts[name]())
     print_table("Refreshing, in CPU-seconds", ["Work", "Ours", "Baseline", "Ratio", "Target"], rows)

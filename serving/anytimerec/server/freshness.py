@@ -2,6 +2,7 @@
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from time import monotonic
 
 from anytimerec.server.relay import step_aside
@@ -12,7 +13,7 @@ STALE_S = 0.7  # after this, they wait for it
 _HUNG_S = 2  # but not for a read that has taken this long, which the database may never answer
 
 
-class Copy:
+class Copy(ABC):
     """While the database is down, the last copy serves."""
 
     def __init__(self) -> None:
@@ -33,8 +34,8 @@ class Copy:
         """Take in everything that was committed before this call."""
         self._catch_up(monotonic(), wait=True)
 
-    def _read(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self) -> None: ...
 
     def _catch_up(self, to_s: float, wait: bool) -> None:
         if not (self._reading.acquire(blocking=False) or (wait and self._await_reader())):
