@@ -1,7 +1,7 @@
 """One slice of a build. The service's workers and `evaluate` both run it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -52,10 +52,12 @@ def advance(
     allowance: Allowance,
     changed_buyers: Ints | None = None,
     meter: Meter | None = None,
+    held_s: Callable[[Model], float] = lambda _: 0,
 ) -> Progress:
     """Improve on `previous` until the allowance is spent or nothing is pending. Start a build from `Model(settings)`.
 
     `changed_buyers` are those whose lines differ from what `previous` last saw. None means that no data is new.
+    `held_s` gives the CPU to leave unspent, which may grow with the model.
     """
     model = previous.copy()
     model.item_count = purchases.item_count
@@ -72,12 +74,14 @@ def advance(
     while progressing:
         progressing = False
         for n, stage in enumerate(stages):
-            if allowance.left_s > 0 and stage.pending():
+            left = Allowance(allowance.deadline_s - held_s(model), allowance.threads)
+            if left.left_s > 0 and stage.pending():
                 claims = sum(later.share for later in stages[n:] if later.pending())
                 with meter.charging(stage.name):
-                    progressing |= stage.work(allowance.share(stage.share / claims))
+                    progressing |= stage.work(left.share(stage.share / claims))
         worked |= progressing
-        progressing &= allowance.left_s > 0.1 * (meter.total_s - absorbed_s)  # or the round's set-up would eat it all
+        left_s = allowance.left_s - held_s(model)
+        progressing &= left_s > 0.1 * (meter.total_s - absorbed_s)  # or the round's set-up would eat it all
     pending = {stage.name: stage.pending() for stage in stages}
     return Progress(model, dict(meter.cpu_s), pending, (meter.total_s - absorbed_s) * worked)
 

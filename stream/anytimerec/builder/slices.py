@@ -1,6 +1,7 @@
 """One slice, as a worker runs it: load, advance the model, write it. The worker meters its own CPU for all three."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -25,9 +26,8 @@ from anytimerec.training.methods import service_ladder
 
 log = structlog.get_logger()
 
-# What is held back for publishing: a fixed part, a share for new rows, and a part for the previous model's bytes.
-# A short slice changes too little to call for a new base file, so that last part is capped.
-_PUBLISH_S, _PUBLISH_S_PER_BYTE, _PUBLISH_SHARE = 0.004, 1.5e-9, 0.04
+# Generous costs of publishing. A virtual machine can take ten times longer to fill memory that it has never used.
+_PUBLISH_S, _PUBLISH_S_PER_BYTE, _PUBLISH_SHARE = 0.004, 4e-9, 0.04
 
 _shops = Shops()
 
@@ -82,11 +82,8 @@ def _run(job: Job, meter: Meter) -> Outcome:
         changed = histories.changed_since(database, tenant.id, seen) if seen else np.zeros(0, np.int64)
 
     # 2. Build, holding back enough to publish.
-    held_s = _PUBLISH_S + _PUBLISH_SHARE * allowance.left_s
-    held_s += min(_PUBLISH_S_PER_BYTE * model_format.size_bytes(previous), allowance.left_s / 4)
-    has_news = tenant.change > seen
-    working = Allowance.of(allowance.left_s - held_s, job.threads)
-    progress = advance(previous, purchases, ladder, working, changed if has_news else None, meter)
+    has_news, held_s = tenant.change > seen, _publishing_cost(previous, allowance.left_s)
+    progress = advance(previous, purchases, ladder, allowance, changed if has_news else None, meter, held_s)
     if not (has_news or progress.work_s or progress.complete):  # the next piece of work needs a longer slice
         return Outcome({}, overhead_us=2 * job.cpu_us)
 
@@ -108,6 +105,13 @@ def _run(job: Job, meter: Meter) -> Outcome:
     one_off_s = meter.cpu_s["publish"] * progress.complete  # the next refresh need not write a base again
     overhead_us = round((meter.total_s - progress.work_s - one_off_s) * US_PER_S)
     return Outcome({}, overhead_us=overhead_us, built_change=tenant.change, pending=progress.pending, version=version)
+
+
+def _publishing_cost(previous: Model, slice_s: float) -> Callable[[Model], float]:
+    """New bytes count in full. A short slice changes too little to call for a new base file, so old ones are capped."""
+    old_bytes = model_format.size_bytes(previous)
+    fixed_s = _PUBLISH_S + _PUBLISH_SHARE * slice_s + min(_PUBLISH_S_PER_BYTE * old_bytes, slice_s / 4)
+    return lambda model: fixed_s + _PUBLISH_S_PER_BYTE * max(model_format.size_bytes(model) - old_bytes, 0)
 
 
 def _latest_sound(store: Store, tenant: Tenant, shop: Shop, settings: Settings) -> tuple[Version | None, Model]:
