@@ -129,7 +129,7 @@ def test_a_new_item_outranks_a_neighbor_only_while_it_surges(days_ago, expected)
     [(1, 60, True), (1_000, 60_000, True), (0.05, 3, False), (1_000, 1_500, False)],
     ids=["a promotion", "the same in a huge shop", "a few lucky sales", "a mild rise in a huge shop"],
 )
-def test_a_surge_needs_many_sales_and_a_share_of_the_shop(usual, risen, surging):
+def test_a_surge_needs_a_steep_rise_that_luck_does_not_explain(usual, risen, surging):
     sales = np.full((1_000, 6), 200 * usual, np.float32)
     sales[:, 3], sales[0, 3] = usual, risen
     surges = Traits.of(Model(Settings("auto"), len(sales), arrays={SALES: sales})).surges

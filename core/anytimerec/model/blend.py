@@ -27,12 +27,12 @@ SALES_COLUMNS = 3 + len(HORIZONS)
 
 # Rounded from fits to early windows of four public data sets.
 DEFAULT: Blend = {
-    "steady": [-1.5],
-    "recent": [-0.7],
-    "damping": [0.25],
-    "lift": [-0.2, 0.15, 1.1, 0.0, 0.15, -0.2],
-    "prior": [1.6, 0.95, 0.25, 0.8, -0.3, -0.15, 0.2],
-    "again": [-1.5, 0.15, 0.1, 0.5, 0.2, 0.6, 0.2, 1.2, 0.1, 0.2, -0.35, 1.1],
+    "steady": [-1.0],
+    "recent": [-0.65],
+    "damping": [0.15],
+    "lift": [-0.2, 0.5, 1.15, 0.05, 0.35, -0.5],
+    "prior": [1.6, 1.15, 0.15, 0.8, -0.35, -0.35, 1.1],
+    "again": [-1.0, 0.15, 0.2, 0.5, 0.2, 0.65, 0.15, 1.2, 0.05, 0.1, -0.3, 1.3],
 }
 
 _HALF_RECENCY_AGE = 0.02
@@ -41,9 +41,8 @@ _HALF_PRIOR_LINES = 2_000  # in a shop of few lines, a lucky item's large share 
 _SALES_SMOOTHING, _REBUY_SMOOTHING = 2, 10  # sales and buyers at the shop's average, added to every item
 _FEW_REBUYS, _YOUNGEST_AGE = 0.01, 0.03  # smaller differences than these mean little
 
-# An item surges once its recent sales exceed its usual ones by about this many, and this share of the shop's.
-_SURGE_SALES, _SURGE_SHARE = 20, 0.01
-_SURGE_WEIGHT, _SURGE_STEEPNESS = 100, 4
+# An item surges once its latest sales exceed this many times those just before, by more than luck would explain.
+_SURGE_RISE, _LUCKY_SALES, _SURGE_WEIGHT = 1.5, 3, 100
 
 
 class Choices(NamedTuple):
@@ -85,7 +84,7 @@ class Traits(NamedTuple):
         ]
         values = np.stack([np.ones_like(buyers), *np.log(ratios)], axis=1)
         typical_share = np.float32(typical_buyers / all_buyers / (1 + _HALF_PRIOR_LINES / all_lines))
-        return cls(values, (buyers > 0) * typical_share, _surges(recent[0], lines / all_lines))
+        return cls(values, (buyers > 0) * typical_share, _surges(recent[0], recent[1]))
 
     def lifts(self, blend: Blend) -> Floats:
         return power(self.values[:-1, 1:], blend["lift"])
@@ -102,14 +101,14 @@ class Traits(NamedTuple):
         return owned, np.hstack([self.values.take(owned, 0, mode="clip"), np.log(facts), np.log(breadth)])
 
 
-def _surges(recent: Floats, usual_shares: Floats) -> Floats:
-    """Next to nothing for most items. For one whose promotion has just begun, and which so has few buyers and no
+def _surges(latest: Floats, before: Floats) -> Floats:
+    """Zero for most items. For one whose promotion has just begun, and which so has few buyers and no
     neighbors yet, enough to outrank what a history suggests. It is not fitted, since most windows hold no surge.
     """
-    all_recent = max(float(recent.sum()), 1)
-    excess = np.maximum(recent - usual_shares * all_recent, 0)
-    clarity = (excess / (excess + max(_SURGE_SALES, _SURGE_SHARE * all_recent))) ** _SURGE_STEEPNESS
-    return np.asarray(_SURGE_WEIGHT * clarity * excess / all_recent, np.float32)
+    all_latest = max(float(latest.sum()), 1)
+    expected = before * (all_latest / max(float(before.sum()), 1))
+    excess = latest - _SURGE_RISE * expected - np.sqrt(latest + _LUCKY_SALES**2)
+    return np.asarray(_SURGE_WEIGHT * np.maximum(excess, 0) / all_latest, np.float32)
 
 
 def recency(eras: Eras) -> Floats:

@@ -27,7 +27,7 @@ from anytimerec.training.validation import DEPTH, Fold
 PARTS = {False: ["steady", "recent", "damping", "lift", "prior"], True: ["again"]}
 
 # One window shows only a few items rising and falling, however many users it has. So part of the penalty never fades.
-_PENALTY, _PENALTY_USERS = 0.002, 0.2
+_PENALTY, _PENALTY_USERS = 0.01, 0.4
 _LEVELLING = 0.7  # at 1 every user would weigh the same, and at 0 every purchase
 _REACH = 4.0  # of each number from its default
 _STOPPING: Any = {"maxfun": 40, "ftol": 1e-5}
