@@ -96,6 +96,7 @@ def rank_rows(
     `scores` must cover the shelf and every item with a score. Numba takes arrays faster than tuples of them.
     """
     depth = limit = min(limit, len(boosts))
+    item_count = max(len(bounds) - 1, len(boosts))
     items, best, from_model = np.empty(limit, np.int32), np.empty(limit, np.float32), np.empty(limit, np.bool_)
     touched, size = np.empty(_fetch(bounds, targets, weights, rows) + len(extra_items) + len(excluded), np.int32), 0
     while size < limit:
@@ -108,6 +109,10 @@ def rank_rows(
             if item < len(boosts):
                 scores[item], touched[count] = _PASSED, item
                 count += 1
+        if count > len(extra_items) + item_count:  # a long history lists items many times over: list each once
+            count = len(extra_items) + item_count
+            for item in range(item_count):
+                touched[len(extra_items) + item] = item
         keys = np.empty(depth, np.int64)
         _best_keys(scores, touched[:count], prior, prior_order, popularity, boosts, keys)
         size = _write(keys, groups, items, best)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import structlog
 from aiohttp import web
 
-from anytimerec.server import http_mirror, rpcs
+from anytimerec.server import http_mirror, metrics, rpcs
 from anytimerec.server.access import TRUSTED
 from anytimerec.server.admin import Admin
 from anytimerec.server.dashboard import routes as dashboard
@@ -66,6 +66,7 @@ def _keep_house(site: Site, recommender: Recommender, stop: threading.Event) -> 
     while not stopping:
         stopping = stop.wait(_HOUSEKEEPING_S)
         try:
+            metrics.catch_up()
             recommender.shops.evict()
             recommender.tally.flush(site.store.database)
         except UnavailableError as error:

@@ -77,6 +77,6 @@ def _answer(rpc: Rpc, keyring: Keyring) -> Callable[[bytes, Headers], Reply]:
             metrics.ERRORS.labels(rpc.method.name, code).inc()
             return grpc.StatusCode[code], message
         finally:
-            observe(perf_counter() - started_s)
+            metrics.defer(observe, perf_counter() - started_s)
 
     return answer

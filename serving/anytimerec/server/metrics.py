@@ -1,7 +1,9 @@
 """Prometheus metrics. Processes count into a shared folder, and a scrape reads the rest from the database."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -22,8 +24,26 @@ ERRORS = Counter("anytimerec_request_errors_total", "Calls that failed, by gRPC 
 _ITEMS = Counter("anytimerec_recommendations_total", "Items listed in replies.", ["source"])
 MODEL_ITEMS, FALLBACK_ITEMS = _ITEMS.labels("model"), _ITEMS.labels("fallback")
 
+_MAX_DEFERRED = 100
+_deferred: deque[tuple[Callable[[float], None], float]] = deque()
+
+
+def defer(update: Callable[[float], None], amount: float) -> None:
+    """Made one at a time, on a cold cache, updates take a tenth of a query's CPU. So they wait for others."""
+    _deferred.append((update, amount))
+    if len(_deferred) >= _MAX_DEFERRED:
+        catch_up()
+
+
+def catch_up() -> None:
+    with suppress(IndexError):
+        while True:
+            update, amount = _deferred.popleft()
+            update(amount)
+
 
 def scrape(database: Database) -> bytes:
+    catch_up()
     processes: Collector = REGISTRY
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         processes = MultiProcessCollector(CollectorRegistry())  # type: ignore[no-untyped-call]

@@ -131,9 +131,9 @@ class Recommender:
     def _count(self, shop: Shop, requests: int = 1, model_items: int = 0, fallback_items: int = 0) -> None:
         self.tally.add(shop.tenant.id, requests, model_items, fallback_items)
         if model_items:
-            metrics.MODEL_ITEMS.inc(model_items)
+            metrics.defer(metrics.MODEL_ITEMS.inc, model_items)
         if fallback_items:
-            metrics.FALLBACK_ITEMS.inc(fallback_items)
+            metrics.defer(metrics.FALLBACK_ITEMS.inc, fallback_items)
 
 
 def _status(database: Database, tenant_id: str) -> pb.GetStatusResponse:
