@@ -56,6 +56,14 @@ def test_a_small_change_is_published_as_a_small_delta(store, shop):
     assert_equals_a_batch_build(store, shop)
 
 
+def test_a_complete_model_gets_a_new_base_if_much_of_the_old_one_is_unused(store, shop):
+    loader, (first, _) = Loader(store.files), latest(store, shop)
+    model = loader.load(first)
+    del model.tables[JACCARD]
+    assert loader.save(f"{shop.id}/a", model, first, complete=False) == (first.base_file, f"{shop.id}/a")
+    assert loader.save(f"{shop.id}/b", model, first, complete=True) == (f"{shop.id}/b", None)
+
+
 @pytest.mark.parametrize("same_worker", [True, False])
 def test_erasures_returns_and_long_histories_reach_the_model(store, shop, monkeypatch, same_worker):
     send(store.database, shop, buy("collector", *(f"i{n}" for n in range(1500))))

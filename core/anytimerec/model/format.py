@@ -61,6 +61,10 @@ class ModelFile(NamedTuple):
         header = _Header(model.settings, model.item_count, model.notes, [*model.tables], [*model.arrays], places)
         return cls(msgspec.json.decode(msgspec.json.encode(header), type=_Header), stored)  # as a reader will see it
 
+    @property
+    def size_bytes(self) -> int:
+        return sum(array.nbytes for array in self.stored.values())
+
     def encode(self) -> list[memoryview]:
         """Give the file's bytes in parts, without copying the arrays."""
         header, body = msgspec.json.encode(self.header), []

@@ -20,7 +20,7 @@ class Loader:
 
     @property
     def size_bytes(self) -> int:
-        return sum(array.nbytes for file in self._held.values() for array in file.stored.values())
+        return sum(file.size_bytes for file in self._held.values())
 
     def load(self, version: Version) -> Model:
         """Raises `CorruptModelError`, `NewerModelError`, `NotFoundError` or `UnavailableError`."""
@@ -33,7 +33,9 @@ class Loader:
         """Write a model, as a delta if it is close to the loaded version that it follows. Name its base and delta."""
         held = {follows.base_file: self._held[follows.base_file]} if follows and not follows.damaged else {}
         largest = min(_LARGEST_DELTA * size_bytes(model), _QUICK_DELTA_BYTES if complete else math.inf)
-        if size_bytes(model, *held.values()) >= largest:
+        delta_bytes, base_bytes = size_bytes(model, *held.values()), sum(file.size_bytes for file in held.values())
+        unused_bytes = base_bytes + delta_bytes - size_bytes(model)  # such as a trial model, which servers would load
+        if delta_bytes >= largest or (complete and unused_bytes >= _LARGEST_DELTA * size_bytes(model)):
             held = {}
         file = ModelFile.of(model, *held.values())
         self._files.write(name, file.encode())

@@ -164,7 +164,10 @@ class TogetherStage(RowStage):
         """Regrouping the lines by order cannot stop half way. If it does not fit, claim more of the next slice."""
         if allowance.left_s > len(self.purchases.items) * self._SETUP_S_PER_LINE:
             self.model.notes.pop(self._SHARE, None)
-            return super().work(allowance)
+            worked = super().work(allowance)
+            if not self.pending():
+                del self.purchases.by_order  # as large as the shop, and of no use until new data outdates it
+            return worked
         self.model.notes[self._SHARE] = min(1.5 * self.share, 4.0)
         return False
 

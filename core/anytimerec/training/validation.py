@@ -20,7 +20,7 @@ DEPTH = 100  # of the lists that fits and decisions look at: ten places alone wo
 MAX_USERS = 2_000  # of one fold
 MIN_USERS = 50  # for any decision
 
-MAX_LINES = 2_000_000  # a larger shop is validated on a sample of its buyers
+MAX_LINES = 1_000_000  # a larger shop is validated on a sample of its buyers
 _TRAINING_SHARE = 0.9
 _END_SHARE = 0.9995  # so that a date in the far future does not keep the latest window open
 
