@@ -161,11 +161,20 @@ def import_rate(path: Path, store: Store) -> float:
 
 def throughput(broker: Broker, name: str, folder: Path) -> list[object]:
     label, path, events = shop(name, folder)
-    records, streamed = keyed(events), new_store(folder)
+    records = keyed(events)
     faust = faust_rate(broker, records[:FAUST_RECORDS], folder)
-    ours, imported = ingest_rate(broker, records, streamed), import_rate(path, new_store(folder))
-    pairs = tenants.find(streamed.database, tenants.DEFAULT).pairs
-    return [label, f"{pairs:,}", f"{faust:,.0f}", f"{ours:,.0f}", ours / faust, f"{imported:,.0f}", imported / ours]
+    ours, imported = ingest_rate(broker, records, new_store(folder)), import_rate(path, new_store(folder))
+    tenants.create((shared := new_store(folder)).database, "neighbor")
+    in_company = ingest_rate(broker, records, shared)
+    return [
+        label,
+        f"{faust:,.0f}",
+        f"{ours:,.0f}",
+        ours / faust,
+        in_company / faust,
+        f"{imported:,.0f}",
+        imported / ours,
+    ]
 
 
 async def _at_rate(
@@ -259,7 +268,7 @@ def main() -> None:
         if "throughput" in parts:
             print_table(
                 "Single-item events, or lines, per CPU-second",
-                ["Shop", "Pairs", "Plain Faust", "Ingest", "Ratio (target 8)", "Import", "Ratio (Ta-Feng's target 2)"],
+                ["Data", "Faust", "Ingest", "Ratio (target 8)", "With two tenants", "Import", "Over ingest (target 2)"],
                 (throughput(broker, name, folder) for name in ("ta-feng", "online-retail")),
             )
         if "freshness" in parts:

@@ -120,6 +120,11 @@ def _existing(row: Row | None) -> Tenant:
     return _tenant(row)
 
 
+def is_sole(database: Database) -> bool:
+    """Whether the installation hosts just one shop."""
+    return len(database.rows("SELECT 1 FROM tenants LIMIT 2")) == 1
+
+
 def every(database: Database) -> list[Tenant]:
     find(database, DEFAULT)
     return [_tenant(row) for row in database.rows(f"SELECT {_COLUMNS} FROM tenants ORDER BY name")]

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_digest
 
 from anytimerec.ingest.hooks import assignment_of, forgive_header_names
 from anytimerec.ingest.settings import KafkaSettings
-from anytimerec.store import offsets
+from anytimerec.store import offsets, tenants
 from anytimerec.store.clock import now_ms
 from anytimerec.store.database import Database
 from anytimerec.store.offsets import UNREAD, Position
@@ -25,6 +25,7 @@ Record: TypeAlias = ConsumerRecord[bytes, bytes]
 # One read is one transaction. Larger ones cost less CPU for each record, but a quiet shop's event waits for a whole
 # read of another shop's backlog, and so does a Record call that needs SQLite's write lock.
 READ_BYTES = 2**20
+SOLE_TENANT_READ_BYTES = 4 * READ_BYTES
 FIRST_TURN_RECORDS, LONGEST_TURN_RECORDS = 4, 256
 # After this long without news of a partition, its topic may have been replaced unseen.
 SILENCE_MS = 5_000
@@ -107,10 +108,11 @@ class Reader:
 
     async def read(self, timeout_s: float) -> list[Stretch]:
         self._place()
+        most_bytes = SOLE_TENANT_READ_BYTES if tenants.is_sole(self._database) else READ_BYTES
         fetched: dict[TopicPartition, list[Record]] = {}
         astray: dict[TopicPartition, int] = {}  # the first offset of each log that does not hold our offset
         try:
-            await self._take_turns(fetched, timeout_s)
+            await self._take_turns(fetched, timeout_s, most_bytes)
         except OffsetOutOfRangeError as error:
             astray = await self.consumer.beginning_offsets(list(error.args[0]))
         except NoOffsetForPartitionError:
@@ -152,11 +154,11 @@ class Reader:
                 self._cursors[partition] = _Cursor(stored, now, now, verified=stored.next_offset <= 0)
                 self.consumer.seek(partition, stored.last_offset if stored.fingerprint else 0)
 
-    async def _take_turns(self, fetched: dict[TopicPartition, list[Record]], timeout_s: float) -> None:
+    async def _take_turns(self, fetched: dict[TopicPartition, list[Record]], timeout_s: float, most_bytes: int) -> None:
         """Wait for a record, then fill `fetched` from each partition in turn, so that no backlog holds up the rest."""
         fetched |= await self.consumer.getmany(timeout_ms=int(timeout_s * 1000), max_records=1)
         waiting, turn, size = list(self._cursors) if fetched else [], FIRST_TURN_RECORDS, 0
-        while waiting and size < READ_BYTES:
+        while waiting and size < most_bytes:
             partitions, waiting = waiting, []
             for partition in partitions:
                 records = (await self.consumer.getmany(partition, max_records=turn)).get(partition, [])
