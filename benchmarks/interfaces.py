@@ -6,7 +6,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -25,6 +25,7 @@ from tests.service import Service, command
 Timings = Iterator[tuple[str, float]]
 
 SMALL_LINES = 20_000
+REPEATS = 31
 TENANT = "shop"
 COMMANDS = {
     "status": "",
@@ -35,14 +36,21 @@ COMMANDS = {
     "user export": "{user}",
     "user erase": "{user}",
     "import": "docs/examples/orders.csv",
+    "export": "{folder}/campaign.parquet",
+}
+SERVICE_COMMANDS = {
+    "tenant list": "",
+    "key list": "",
+    "backup": "{folder}/timed.zip",
+    "restore": "{folder}/timed.zip --replace",
 }
 
 
-def median_ms(call: Callable[[int], object], repeats: int = 31) -> float:
+def median_ms(call: Callable[[int], object], repeats: int = REPEATS) -> float:
     return 1000 * statistics.median(timed(lambda n=n: call(n), clock=time.perf_counter)[1] for n in range(repeats))
 
 
-def requests(user: str, item: str, fresh: str) -> dict[str, dict[str, object]]:
+def requests(user: str, item: str, fresh: str, crowd: Sequence[str] = ()) -> dict[str, dict[str, object]]:
     return {
         "Recommend": {"user_id": user},
         "Recommend, explained": {"user_id": user, "explain": True},
@@ -53,7 +61,7 @@ def requests(user: str, item: str, fresh: str) -> dict[str, dict[str, object]]:
         "BuyAgain": {"user_id": user},
         "Bestsellers": {},
         "Bestsellers, trending": {"trending": True},
-        "BatchRecommend, 100": {"requests": [{"user_id": user}] * 100},
+        "BatchRecommend": {"requests": [{"user_id": one} for one in crowd]},
         "GetStatus": {},
         "Record": {"events": [{"user_id": user, "item_id": item, "order_id": fresh}]},
         "UpdateItems": {"items": [{"item_id": item, "title": fresh, "price": 4}]},
@@ -64,7 +72,7 @@ def serving(service: Service, users: list[str], items: list[str]) -> Timings:
     stub, serial = RecommenderStub(grpc.insecure_channel(f"127.0.0.1:{service.grpc_port}")), itertools.count()
 
     def message(label: str, n: int):
-        fields = requests(users[n], items[n], f"o{next(serial)}")[label]
+        fields = requests(users[n], items[n], f"o{next(serial)}", users[:100])[label]
         return getattr(pb, label.partition(",")[0] + "Request")(tenant=TENANT, **fields)
 
     def post(path: str, **body: object) -> bytes:
@@ -75,14 +83,16 @@ def serving(service: Service, users: list[str], items: list[str]) -> Timings:
     for label in requests("", "", ""):
         rpc = label.partition(",")[0]
         route = "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in rpc)[1:]
-        yield f"gRPC {label}", median_ms(lambda n: getattr(stub, rpc)(message(label, n)))  # noqa: B023
+        messages = [message(label, n) for n in range(REPEATS)]
+        yield f"gRPC {label}", median_ms(lambda n: getattr(stub, rpc)(messages[n]))  # noqa: B023
         if label == rpc:
-            yield f"HTTP {label}", median_ms(lambda n: post(f"/v1/{route}", **to_dict(message(label, n))))  # noqa: B023
+            bodies = [to_dict(message(label, n)) for n in range(REPEATS)]
+            yield f"HTTP {label}", median_ms(lambda n: post(f"/v1/{route}", **bodies[n]))  # noqa: B023
     for path in "/v1/list-tenants", "/dashboard/tenants":
         yield f"`{path}`", median_ms(lambda _, path=path: post(path), 5)
     yield "`/dashboard/tenant`", median_ms(lambda _: post("/dashboard/tenant", tenant=TENANT), 5)
     yield "`/dashboard/search`", median_ms(lambda _: post("/dashboard/search", tenant=TENANT, text="no such"), 1)
-    for path in "/metrics", "/readyz", "/openapi.json":
+    for path in "/", "/metrics", "/readyz", "/openapi.json":
         yield f"`{path}`", median_ms(lambda _, path=path: service.get(path), 5)
 
 
@@ -90,8 +100,10 @@ def measure(folder: Path, database: str, users: list[str], items: list[str]) -> 
     stored = "--data-dir", folder, "--database", database
     with Service(folder / "log", "--role", "server", *stored) as service:
         yield from serving(service, users, items)
-    for name, rest in COMMANDS.items():
-        arguments = *name.split(), *rest.format(user=users[0]).split(), "--tenant", TENANT, *stored
+    yield "`anytimerec --help`", median_ms(lambda _: command("--help"), 5)
+    for name, rest in (COMMANDS | SERVICE_COMMANDS).items():
+        rest = f"{rest} --tenant {TENANT}" if name in COMMANDS else rest
+        arguments = *name.split(), *rest.format(user=users[0], folder=folder).split(), *stored
         yield f"`anytimerec {name}`", median_ms(lambda _, arguments=arguments: command(*arguments), 1)
 
 
