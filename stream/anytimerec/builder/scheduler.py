@@ -10,7 +10,7 @@ from anytimerec.store.tenants import Tenant
 
 _SLICE_US = 4 * US_PER_S
 _CONTENDED_SLICE_US = US_PER_S  # nobody interrupts a slice, so it is shorter while others wait
-_REFRESH_SLICE_US = 400_000  # news for a complete model: publish the most affected rows soon, and the rest after
+_REFRESH_SLICE_US = 300_000  # news for a complete model: publish the most affected rows soon, and the rest after
 _REST_MS, _LONGEST_REST_MS = 1_000, 30_000  # between refreshes of a complete model, so that each takes in more events
 _LONGEST_BACKOFF_MS = 300_000
 
