@@ -120,9 +120,9 @@ def test_an_export_holds_every_line_of_one_user_and_no_other(run, database, tena
     send(database, tenant, returned, bought, buy("v", "C"))
     lines = run("user", "export", "u")["lines"]
     assert [(line["timestamp"], line["type"], line["item_id"], line["quantity"]) for line in lines] == [
-        ("2026-01-05T08:26:00.250000+00:00", "purchase", "A", 1),
-        ("2026-01-05T08:26:00.250000+00:00", "purchase", "B", 1),
-        ("2026-01-07T00:00:00+00:00", "return", "A", 0.5),
+        ("2026-01-05T08:26:00.250Z", "purchase", "A", 1),
+        ("2026-01-05T08:26:00.250Z", "purchase", "B", 1),
+        ("2026-01-07T00:00:00Z", "return", "A", 0.5),
     ]
     assert lines[0]["order_key"] == lines[1]["order_key"]
 

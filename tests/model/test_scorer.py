@@ -8,9 +8,10 @@ from scipy import sparse
 
 from anytimerec.evaluation.synthetic import generate
 from anytimerec.model.blend import SALES, Traits
+from anytimerec.model.history import Profile
 from anytimerec.model.model import JACCARD, SLIM, TRENDING, Model
 from anytimerec.model.ranking import NO_GROUP, Shelf
-from anytimerec.model.scorer import Profile, Scorer
+from anytimerec.model.scorer import Scorer
 from anytimerec.model.settings import Settings
 from anytimerec.model.table import Table
 from anytimerec.model.weights import slim_columns

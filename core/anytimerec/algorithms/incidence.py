@@ -10,8 +10,6 @@ from scipy import sparse
 from anytimerec.algorithms.arrays import MAX_NUMBER, Floats, Lists, Matrix, checked_csr, checked_numbers
 from anytimerec.jit import kernel
 
-__all__ = ["Incidence", "Lists"]
-
 
 class Incidence:
     """A binary users × items matrix in both orientations. It never changes, so threads can share it.

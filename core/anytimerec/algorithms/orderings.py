@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anytimerec.algorithms.incidence import Incidence, Lists
+from anytimerec.algorithms.arrays import Lists
+from anytimerec.algorithms.incidence import Incidence
 from anytimerec.jit import kernel
 
 Ordering = Literal["arbitrary", "popular", "lsh"]

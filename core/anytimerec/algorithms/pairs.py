@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from anytimerec.algorithms.incidence import Incidence, Lists
+from anytimerec.algorithms.arrays import Lists
+from anytimerec.algorithms.incidence import Incidence
 from anytimerec.algorithms.orderings import Ordering, PairOrder, pair_order
 from anytimerec.jit import clock, kernel
 

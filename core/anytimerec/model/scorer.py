@@ -14,8 +14,6 @@ from anytimerec.model.ranking import NO_ITEMS, NO_SCORES, Floats, Items, Prior, 
 from anytimerec.model.table import Matrix
 from anytimerec.model.weights import blended_weights, plain_weights, scaled_rows
 
-__all__ = ["MAX_REASONS", "Profile", "Scorer"]
-
 MAX_REASONS = 3
 
 _NOTHING, _NO_PRIOR = (NO_ITEMS, NO_SCORES), Prior()

@@ -15,6 +15,11 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def in_iso(at_ms: int) -> str:
+    moment = datetime(1970, 1, 1) + timedelta(milliseconds=at_ms)
+    return moment.isoformat(timespec="milliseconds" if at_ms % 1000 else "seconds") + "Z"
+
+
 def period(per: Per, at_ms: int) -> tuple[int, int]:
     """Return the start and the end of the period that holds `at_ms`."""
     if per == "month":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anytimerec.cli.options import json_option, print_json, setting, store_options
+from anytimerec.store.clock import in_iso
 
 if TYPE_CHECKING:
     from anytimerec.store.clock import Per
@@ -53,28 +54,24 @@ def usage(
         _entry(shop.name, used) for shop in shops for used in by_period(store.database, shop, start_ms, end_ms, by)
     ]
     if as_json:
-        print_json({"from": _text(start_ms), "until": _text(end_ms), "usage": entries})
+        print_json({"from": in_iso(start_ms), "until": in_iso(end_ms), "usage": entries})
     elif as_csv:
         _print_csv(entries)
     elif entries:
         _print_table(entries, by)
     else:
-        click.echo(f"Nothing was used from {_text(start_ms)} until {_text(end_ms)}.")
+        click.echo(f"Nothing was used from {in_iso(start_ms)} until {in_iso(end_ms)}.")
 
 
 def _ms(moment: datetime) -> int:
     return int(moment.replace(tzinfo=UTC).timestamp()) * 1000
 
 
-def _text(at_ms: int) -> str:
-    return datetime.fromtimestamp(at_ms // 1000, UTC).isoformat().replace("+00:00", "Z")
-
-
 def _entry(tenant: str, used: "Usage") -> dict[str, Any]:
     return {
         "tenant": tenant,
-        "from": _text(used.start_ms),
-        "until": _text(used.end_ms),
+        "from": in_iso(used.start_ms),
+        "until": in_iso(used.end_ms),
         "cpu_seconds": used.cpu_us / 1e6,
         "granted_cpu_seconds": used.granted_us / 1e6,
         "forfeited_cpu_seconds": used.forfeited_us / 1e6,

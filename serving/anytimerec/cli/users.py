@@ -1,17 +1,15 @@
 """The `user` commands: what a customer may ask of a shop that holds their data."""
 
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
 from anytimerec.cli.options import check_exists, json_option, print_json, store_options, tenant_option
 from anytimerec.events.limits import check_id
+from anytimerec.store.clock import in_iso, now_ms
 
 if TYPE_CHECKING:
     from anytimerec.store.store import Store
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @click.group()
@@ -39,7 +37,7 @@ def export(store: "Store", tenant: str, user_id: str, as_json: bool) -> None:
         [cutoff_ms] = buyers.cutoffs_ms(database, shop, [USER + user_id])
     lines = [
         {
-            "timestamp": None if time_ms == UNDATED else _in_iso(time_ms),
+            "timestamp": None if time_ms == UNDATED else in_iso(time_ms),
             "type": "purchase" if quantity > 0 else "return",
             "item_id": bought[item].item_id,
             "title": bought[item].title,
@@ -48,7 +46,7 @@ def export(store: "Store", tenant: str, user_id: str, as_json: bool) -> None:
         }
         for item, order, time_ms, quantity in stored[stored["time_ms"].argsort(kind="stable")].tolist()
     ]
-    erased_up_to = _in_iso(cutoff_ms) if cutoff_ms >= 0 else None
+    erased_up_to = in_iso(cutoff_ms) if cutoff_ms >= 0 else None
     if as_json:
         print_json({"tenant": shop.name, "user_id": user_id, "erased_up_to": erased_up_to, "lines": lines})
         return
@@ -72,7 +70,6 @@ def erase(store: "Store", tenant: str, user_id: str, compact: bool, as_json: boo
     from anytimerec.events.limits import InvalidInputError
     from anytimerec.server.recommender import Recommender
     from anytimerec.store import histories, tenants
-    from anytimerec.store.clock import now_ms
     from anytimerec.v1.recommender_pb2 import RecordRequest
 
     check_exists(store)
@@ -87,11 +84,7 @@ def erase(store: "Store", tenant: str, user_id: str, compact: bool, as_json: boo
     if compact:
         store.database.compact()
     if as_json:
-        print_json({"tenant": shop.name, "erased_lines": len(lines), "erased_up_to": _in_iso(cutoff_ms)})
+        print_json({"tenant": shop.name, "erased_lines": len(lines), "erased_up_to": in_iso(cutoff_ms)})
     else:
         found = f"Order lines erased: {len(lines):,}." if len(lines) else "No order lines were stored for this id."
-        click.echo(f"{found} Its events up to {_in_iso(cutoff_ms)} will be ignored from now on.")
-
-
-def _in_iso(time_ms: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=time_ms)).isoformat()
+        click.echo(f"{found} Its events up to {in_iso(cutoff_ms)} will be ignored from now on.")

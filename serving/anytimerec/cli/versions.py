@@ -1,11 +1,11 @@
 """The `model` commands: list versions, pin one, roll back."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from anytimerec.cli.options import json_option, print_json, store_options, tenant_option
+from anytimerec.store.clock import in_iso
 
 if TYPE_CHECKING:
     from anytimerec.store.store import Store
@@ -29,7 +29,7 @@ def list_versions(store: "Store", tenant: str, as_json: bool) -> None:
     listed: list[dict[str, Any]] = [
         {
             "version": version.version,
-            "created": datetime.fromtimestamp(version.created_ms // 1000, UTC).isoformat(),
+            "created": in_iso(version.created_ms // 1000 * 1000),
             "serving": version.version == shop.model_version,
             "pinned": version.version == shop.pinned_version,
             "cpu_seconds": version.cpu_us / 1e6,

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from anytimerec.events.fold import Ints, Runs, owned_purchases
 from anytimerec.events.lines import LINE, LineArray
 from anytimerec.jit import kernel
+from anytimerec.model.history import Profile
 from anytimerec.model.ranking import Items
-from anytimerec.model.scorer import Profile
 from anytimerec.store import histories
 from anytimerec.store.database import Database
 from anytimerec.store.tenants import Tenant

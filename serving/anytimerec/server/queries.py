@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from anytimerec.events.limits import MAX_BASKET_ITEMS, MAX_RESULTS, InvalidInputError, check_count, check_id
+from anytimerec.model.history import Profile
 from anytimerec.model.model import JACCARD, TOGETHER
 from anytimerec.model.ranking import NO_ITEMS, Items, Ranking
-from anytimerec.model.scorer import Profile
 from anytimerec.server import profiles, rules
 from anytimerec.server.errors import OutdatedError
 from anytimerec.server.relay import step_aside

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from anytimerec.events import fold
+from anytimerec.model.history import Profile
 from anytimerec.model.model import JACCARD, SLIM, TOGETHER, Model
 from anytimerec.model.ranking import Shelf
-from anytimerec.model.scorer import Profile, Scorer
+from anytimerec.model.scorer import Scorer
 from anytimerec.model.settings import Settings
 from anytimerec.model.table import Table
 from anytimerec.server import profiles
