@@ -17,8 +17,8 @@ _PLACE = "pairs.place"  # a note: the tree's depth, and the next step
 
 # Generous costs of the steps that cannot stop part of the way.
 _RESUMING_S_PER_LINE = 1e-8
-_TREE_S_PER_LINE, _TREE_S_PER_USER, _TREE_S_PER_ITEM = 3e-8, 7e-7, 5e-6
-_S_PER_NEIGHBOR = 3e-8  # to store the table, and again to resume from it
+_TREE_S_PER_LINE, _TREE_S_PER_USER, _TREE_S_PER_ITEM = 1e-8, 4e-7, 1.2e-6
+_S_PER_NEIGHBOR = 1.2e-8  # to store the table, and again to resume from it
 
 _ORDERINGS: dict[str, Ordering] = {"jaccard-arbitrary": "arbitrary", "jaccard-popular": "popular", "jaccard-lsh": "lsh"}
 
