@@ -73,7 +73,7 @@ def test_a_slice_is_charged_what_its_process_used_and_stops_on_time(workers, pro
     assert (outcome.error, outcome.complete) == ("", False)
     assert len(job.store.files.read(outcome.version.base_file)) > 0
     assert charged_s == pytest.approx(cpu_s(process) - before_s, abs=0.05)
-    assert 0.15 < charged_s - outcome.cpu_us["publish"] / 1e6 < 0.5  # what a write costs is up to the machine
+    assert 0.25 < charged_s < 0.55
 
 
 def test_a_slice_whose_worker_dies_fails_and_is_not_run_again(workers, process, job):
