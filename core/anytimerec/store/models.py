@@ -32,10 +32,11 @@ class Loader:
     def save(self, name: str, model: Model, follows: Version | None, complete: bool) -> tuple[str, str | None]:
         """Write a model, as a delta if it is close to the loaded version that it follows. Name its base and delta."""
         held = {follows.base_file: self._held[follows.base_file]} if follows and not follows.damaged else {}
-        largest = min(_LARGEST_DELTA * size_bytes(model), _QUICK_DELTA_BYTES if complete else math.inf)
-        delta_bytes, base_bytes = size_bytes(model, *held.values()), sum(file.size_bytes for file in held.values())
-        unused_bytes = base_bytes + delta_bytes - size_bytes(model)  # such as a trial model, which servers would load
-        if delta_bytes >= largest or (complete and unused_bytes >= _LARGEST_DELTA * size_bytes(model)):
+        whole_bytes, delta_bytes = size_bytes(model), size_bytes(model, *held.values())
+        base_bytes = sum(file.size_bytes for file in held.values())
+        unused_bytes = base_bytes + delta_bytes - whole_bytes  # such as a trial model, which servers would load
+        largest = min(_LARGEST_DELTA * whole_bytes, _QUICK_DELTA_BYTES if complete else math.inf)
+        if delta_bytes >= largest or (complete and unused_bytes >= _LARGEST_DELTA * whole_bytes):
             held = {}
         file = ModelFile.of(model, *held.values())
         self._files.write(name, file.encode())

@@ -69,19 +69,20 @@ def advance(
             with meter.charging(stage.name):
                 stage.absorb()
 
+    def left() -> Allowance:
+        return Allowance(allowance.deadline_s - held_s(model), allowance.threads)
+
     # Each round offers every stage its share of what is left, so that no stage starves another.
     absorbed_s, worked, progressing = meter.total_s, False, True
     while progressing:
         progressing = False
         for n, stage in enumerate(stages):
-            left = Allowance(allowance.deadline_s - held_s(model), allowance.threads)
-            if left.left_s > 0 and stage.pending():
+            if (usable := left()).left_s > 0 and stage.pending():
                 claims = sum(later.share for later in stages[n:] if later.pending())
                 with meter.charging(stage.name):
-                    progressing |= stage.work(left.share(stage.share / claims))
+                    progressing |= stage.work(usable.share(stage.share / claims))
         worked |= progressing
-        left_s = allowance.left_s - held_s(model)
-        progressing &= left_s > 0.1 * (meter.total_s - absorbed_s)  # or the round's set-up would eat it all
+        progressing &= left().left_s > 0.1 * (meter.total_s - absorbed_s)  # or the round's set-up would eat it all
     pending = {stage.name: stage.pending() for stage in stages}
     return Progress(model, dict(meter.cpu_s), pending, (meter.total_s - absorbed_s) * worked)
 

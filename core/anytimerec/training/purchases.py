@@ -20,7 +20,7 @@ MAX_ITEMS_PER_BUYER = 5_000
 Ints = NDArray[np.int64]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Purchases:
     """Purchase lines of owned items. Buyer `b` has lines `bounds[b]:bounds[b + 1]`, sorted by item."""
 

@@ -166,7 +166,7 @@ class TogetherStage(RowStage):
             self.model.notes.pop(self._SHARE, None)
             worked = super().work(allowance)
             if not self.pending():
-                del self.purchases.by_order  # as large as the shop, and of no use until new data outdates it
+                del vars(self.purchases)["by_order"]  # as large as the shop, and unused until new data outdates it
             return worked
         self.model.notes[self._SHARE] = min(1.5 * self.share, 4.0)
         return False
